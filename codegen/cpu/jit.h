@@ -1,0 +1,13 @@
+// Loads object files into this process, through ORC.
+#pragma once
+
+#include "codegen/shared/module.h"
+
+typedef struct jit jit;
+typedef void jit_function(void);
+
+// Fails if an object needs a symbol from outside itself.
+XRT_MUST_USE xrt_error *jit_load(const cg_bytes *objects, size_t count, jit **out);
+XRT_MUST_USE xrt_error *jit_find(jit *j, const char *name, jit_function **out);
+// Unmaps the code.
+void jit_free(jit *j);

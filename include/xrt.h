@@ -1,0 +1,264 @@
+// XRT compiles a tensor program once and runs it at any size. This header is the whole C ABI.
+//
+// Conventions:
+// - A function that can fail returns an `xrt_error *`. NULL means success; the caller releases
+//   anything else. On failure, what `out` points to is set to NULL.
+// - A struct that the caller fills starts with `struct_size`, and grows only at its end. A zero or
+//   absent field means the default. A pointer to options may be NULL.
+// - Arguments are borrowed for the call, unless its comment says otherwise.
+// - Handles may be released in any order, and releasing NULL does nothing.
+// - Any thread may call any function, and threads may share every handle. The one exception is a
+//   buffer that a call is writing: nothing else may use it until that call is done.
+#ifndef XRT_H
+#define XRT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#define XRT_API __attribute__((visibility("default")))
+#define XRT_MUST_USE __attribute__((warn_unused_result))
+#else
+#define XRT_API
+#define XRT_MUST_USE
+#endif
+
+#define XRT_VERSION "0.1.0"
+
+// The version of the library that is loaded, in the form of XRT_VERSION.
+XRT_API const char *xrt_version(void);
+
+// Errors
+
+typedef struct xrt_error xrt_error;
+
+// Later releases may add codes.
+typedef enum xrt_code {
+  XRT_OK = 0,
+  XRT_INVALID_ARGUMENT = 1, // a wrong handle, option, argument count, type, rank or size
+  XRT_INVALID_PROGRAM = 2,  // the program is malformed
+  XRT_UNSUPPORTED = 3,      // the program is well formed, but uses what XRT lacks
+  XRT_OUT_OF_MEMORY = 4,
+  XRT_UNAVAILABLE = 5, // the machine lacks a device, an instruction set or a file
+  XRT_INTERNAL = 6     // a fault in XRT
+} xrt_code;
+
+// XRT_OK for NULL.
+XRT_API xrt_code xrt_error_code(const xrt_error *error);
+// Names the place, what was expected and what came. It lives as long as `error`. "" for NULL.
+XRT_API const char *xrt_error_message(const xrt_error *error);
+XRT_API void xrt_error_release(xrt_error *error);
+
+// Element types
+
+// In memory, a bool is one byte that holds 0 or 1, and a 4-bit integer is the low half of a byte.
+// Later releases may add types.
+typedef enum xrt_dtype {
+  XRT_BOOL = 1,
+  XRT_I4 = 2,
+  XRT_I8 = 3,
+  XRT_I16 = 4,
+  XRT_I32 = 5,
+  XRT_I64 = 6,
+  XRT_U4 = 7,
+  XRT_U8 = 8,
+  XRT_U16 = 9,
+  XRT_U32 = 10,
+  XRT_U64 = 11,
+  XRT_F16 = 12,
+  XRT_BF16 = 13,
+  XRT_F32 = 14,
+  XRT_F64 = 15
+} xrt_dtype;
+
+// The name that NumPy or ml_dtypes gives the type, such as "float32". NULL for an unknown type.
+XRT_API const char *xrt_dtype_name(xrt_dtype dtype);
+// The bytes that an element takes. 0 for an unknown type.
+XRT_API size_t xrt_dtype_size(xrt_dtype dtype);
+
+// Clients and devices
+
+typedef struct xrt_client xrt_client;
+typedef struct xrt_device xrt_device;
+
+typedef struct xrt_client_options {
+  size_t struct_size;   // sizeof(xrt_client_options)
+  const char *platform; // "cpu" (the default), or "reference" for the plain interpreter
+  size_t num_threads;   // counting the caller's; 0: one for each core that the process may use
+} xrt_client_options;
+
+// Creates a client, which owns a platform's devices, threads and pooled memory.
+// Errors: XRT_INVALID_ARGUMENT, XRT_UNAVAILABLE, XRT_OUT_OF_MEMORY.
+XRT_API XRT_MUST_USE xrt_error *xrt_client_create(const xrt_client_options *options,
+                                                  xrt_client **out);
+// The client goes when its last buffer and executable have gone too.
+XRT_API void xrt_client_release(xrt_client *client);
+XRT_API size_t xrt_client_device_count(const xrt_client *client);
+// A device lives as long as its client. NULL if `index` is out of range.
+XRT_API xrt_device *xrt_client_device(xrt_client *client, size_t index);
+// The platform and the index, such as "cpu:0".
+XRT_API const char *xrt_device_name(const xrt_device *device);
+
+// Buffers
+
+typedef struct xrt_buffer xrt_buffer;
+
+typedef enum xrt_host_use {
+  XRT_HOST_COPY = 0,           // the buffer takes a copy before the call returns
+  XRT_HOST_BORROW = 1,         // the buffer is the host memory, which XRT only reads
+  XRT_HOST_BORROW_WRITABLE = 2 // the same, and the buffer may receive a result
+} xrt_host_use;
+
+// An array in host memory.
+typedef struct xrt_host_array {
+  size_t struct_size; // sizeof(xrt_host_array)
+  const void *data;   // the element at index 0, ..., 0; needs no alignment
+  xrt_dtype dtype;
+  xrt_host_use use;
+  size_t rank;
+  const int64_t *dims;
+  const int64_t *byte_strides;    // may be zero or negative; NULL: dense and row-major
+  void (*release)(void *context); // if given, called once, when XRT is done with `data`
+  void *context;
+} xrt_host_array;
+
+// Makes a buffer from host memory. Each call that takes a borrowed buffer reads the memory as it
+// then is: in place if it is dense and aligned to its element, else through a staging copy.
+// Ownership: the caller releases `*out`. On failure, `array->release` is not called.
+// Errors: XRT_INVALID_ARGUMENT, XRT_OUT_OF_MEMORY.
+XRT_API XRT_MUST_USE xrt_error *xrt_buffer_from_host(xrt_device *device,
+                                                     const xrt_host_array *array, xrt_buffer **out);
+// Makes a dense buffer with undefined contents, to receive results.
+// Errors: XRT_INVALID_ARGUMENT, XRT_OUT_OF_MEMORY.
+XRT_API XRT_MUST_USE xrt_error *xrt_buffer_create(xrt_device *device, xrt_dtype dtype, size_t rank,
+                                                  const int64_t *dims, xrt_buffer **out);
+// Copies the elements, dense and row-major, to the `size` bytes at `destination`. It waits for
+// the call that writes them.
+// Errors: XRT_INVALID_ARGUMENT if `size` is less than xrt_buffer_size.
+XRT_API XRT_MUST_USE xrt_error *xrt_buffer_to_host(const xrt_buffer *buffer, void *destination,
+                                                   size_t size);
+XRT_API void xrt_buffer_retain(xrt_buffer *buffer);
+XRT_API void xrt_buffer_release(xrt_buffer *buffer);
+XRT_API xrt_device *xrt_buffer_device(const xrt_buffer *buffer);
+XRT_API xrt_dtype xrt_buffer_dtype(const xrt_buffer *buffer);
+XRT_API size_t xrt_buffer_rank(const xrt_buffer *buffer);
+// `rank` sizes, which live as long as the buffer.
+XRT_API const int64_t *xrt_buffer_dims(const xrt_buffer *buffer);
+// The bytes that the elements take when dense.
+XRT_API size_t xrt_buffer_size(const xrt_buffer *buffer);
+// The address of the dense, row-major elements on their device: on the CPU, host memory. NULL for
+// borrowed memory that is strided or misaligned.
+XRT_API void *xrt_buffer_data(const xrt_buffer *buffer);
+
+// Compiling
+
+typedef struct xrt_executable xrt_executable;
+
+typedef struct xrt_compile_options {
+  size_t struct_size; // sizeof(xrt_compile_options)
+  const char *name;   // what messages call the program, such as its file's name
+  // `bound[i]`, unless NULL, fixes argument i for good: its elements are copied, packed or folded
+  // during the compile. A call takes the other arguments, in order.
+  xrt_buffer *const *bound;
+  size_t bound_count;
+  // The symbol that is the batch size. By default it is the one called "batch" or "b", or else the
+  // first symbolic dimension.
+  const char *batch;
+  // The CPU's instruction set: "avx512", "avx2" or "neon". By default it is the value of the
+  // environment variable XRT_CPU_TARGET, or else the best that the host has.
+  const char *target;
+  // If given, the program is written there after each pass: 01-import.ir and so on.
+  const char *dump_directory;
+} xrt_compile_options;
+
+// Compiles the `size` bytes at `program`, which are StableHLO text, for all sizes at once.
+// Ownership: the caller releases `*out`.
+// Errors: XRT_INVALID_PROGRAM, XRT_UNSUPPORTED, XRT_INVALID_ARGUMENT, XRT_UNAVAILABLE,
+// XRT_OUT_OF_MEMORY.
+XRT_API XRT_MUST_USE xrt_error *xrt_compile(xrt_client *client, const void *program, size_t size,
+                                            const xrt_compile_options *options,
+                                            xrt_executable **out);
+// No call may be in progress.
+XRT_API void xrt_executable_release(xrt_executable *executable);
+
+typedef enum xrt_explain_flags {
+  XRT_EXPLAIN_JSON = 1,    // one JSON object, in place of text for people
+  XRT_EXPLAIN_IR = 2,      // add the graph, the kernels' bodies and the LLVM IR
+  XRT_EXPLAIN_ASSEMBLY = 4 // add the machine code
+} xrt_explain_flags;
+
+// Describes what xrt_compile makes of a program: its kernels, the ops in each, and the memory
+// plan. `flags` is a sum of xrt_explain_flags. The target need not be one that the host can run.
+// Ownership: the caller passes `*out` to xrt_text_release.
+// Errors: as xrt_compile.
+XRT_API XRT_MUST_USE xrt_error *xrt_explain(xrt_client *client, const void *program, size_t size,
+                                            const xrt_compile_options *options, uint32_t flags,
+                                            char **out);
+XRT_API void xrt_text_release(char *text);
+
+// Signatures
+
+// The type of an argument or a result. XRT owns it, and later releases may add fields.
+typedef struct xrt_tensor_type {
+  size_t rank;
+  const int64_t *dims;      // -1 where the size is symbolic
+  const char *const *sizes; // each size as an expression, such as "784" or "2*b + 1"
+  xrt_dtype dtype;
+} xrt_tensor_type;
+
+// Bound arguments are not counted, and tuples are flattened.
+XRT_API size_t xrt_executable_argument_count(const xrt_executable *executable);
+XRT_API size_t xrt_executable_result_count(const xrt_executable *executable);
+// The type lives as long as the executable. NULL if `index` is out of range.
+XRT_API const xrt_tensor_type *xrt_executable_argument(const xrt_executable *executable,
+                                                       size_t index);
+XRT_API const xrt_tensor_type *xrt_executable_result(const xrt_executable *executable,
+                                                     size_t index);
+
+// Checks `arguments` as a call would, and writes the sizes of result i to `dims[i]`, which has
+// room for that result's rank. It runs nothing. A size that depends on data is given as its bound.
+// Errors: XRT_INVALID_ARGUMENT, XRT_OUT_OF_MEMORY.
+XRT_API XRT_MUST_USE xrt_error *
+xrt_executable_result_dims(xrt_executable *executable, xrt_buffer *const *arguments,
+                           size_t argument_count, int64_t *const *dims, size_t result_count);
+
+// Running
+
+typedef struct xrt_event xrt_event;
+
+typedef struct xrt_execute_options {
+  size_t struct_size; // sizeof(xrt_execute_options)
+  // If given, receives an event that the caller releases, and the call may return before its
+  // results are ready. Otherwise it returns when they are.
+  xrt_event **done;
+} xrt_execute_options;
+
+// Runs the program at the sizes that `arguments` have. It compiles nothing.
+//
+// Where `results[i]` is NULL, it receives a new buffer that the caller releases. Otherwise it is
+// the caller's buffer, and a warm call allocates nothing. Such a buffer is writable, has the
+// result's type and rank, and overlaps no other argument or result. If dense, it need only have
+// been made with enough bytes: the call sets its dims, so one buffer serves every smaller size.
+//
+// After an error, the entries that were NULL still are, and the executable stays usable.
+// Errors: XRT_INVALID_ARGUMENT, XRT_OUT_OF_MEMORY.
+XRT_API XRT_MUST_USE xrt_error *xrt_execute(xrt_executable *executable,
+                                            xrt_buffer *const *arguments, size_t argument_count,
+                                            xrt_buffer **results, size_t result_count,
+                                            const xrt_execute_options *options);
+
+// Nonzero once the call has ended.
+XRT_API int xrt_event_is_ready(const xrt_event *event);
+// Waits for the call to end. Returns the error that it met after xrt_execute returned, if any.
+XRT_API XRT_MUST_USE xrt_error *xrt_event_wait(xrt_event *event);
+XRT_API void xrt_event_release(xrt_event *event);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

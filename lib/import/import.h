@@ -1,0 +1,22 @@
+// Reads a program into a graph.
+#pragma once
+
+#include "ir/ir.h"
+
+// An argument that is fixed at compile time, and becomes a constant.
+typedef struct import_binding {
+  const void *data; // dense, and outlives the graph; NULL if the argument is not bound
+  xrt_dtype dtype;
+  size_t rank;
+  const int64_t *dims;
+} import_binding;
+
+typedef struct import_options {
+  const import_binding *bindings; // by argument, with tuples flattened
+  size_t binding_count;
+  const char *batch; // the name of the batch symbol, or NULL
+} import_options;
+
+// Fills an empty graph, with equal symbols merged. The graph keeps no pointer into `program`.
+XRT_MUST_USE xrt_error *import_program(ir_graph *g, const void *program, size_t size,
+                                       const import_options *options);

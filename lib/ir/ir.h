@@ -1,0 +1,156 @@
+// The graph: immutable, interned nodes whose dimensions are size expressions.
+//
+// Nodes are pure and belong to no block. A region binds parameters, and its nodes may use any node
+// outside it; schedule.h decides where each one runs. A node's id is higher than those of its
+// operands and of all nodes in its regions, so id order is a topological order, and no walk over a
+// graph needs recursion.
+#pragma once
+
+#include "base/expr.h"
+#include "ir/ops.h"
+
+enum {
+  IR_MAX_RANK = 16,
+  IR_LIST_CAPACITY = 2 * IR_MAX_RANK, // so two lists can be joined before the rank is checked
+  IR_MAX_NESTING = 63,
+  IR_MAX_NODES = 1 << 22,
+};
+
+// Short lists, passed by value and built as `list.at[list.n++] = item`.
+typedef struct ir_axes {
+  int n;
+  int8_t at[IR_LIST_CAPACITY];
+} ir_axes;
+
+typedef struct ir_sizes {
+  int n;
+  const expr *at[IR_LIST_CAPACITY];
+} ir_sizes;
+
+// A tensor, or a tuple of tensors. Interned.
+typedef struct ir_type {
+  xrt_dtype dtype; // 0 for a tuple
+  ir_sizes dims;
+  const expr *count; // of elements
+  size_t n_parts;
+  const struct ir_type *const *parts;
+} ir_type;
+
+// Every attribute of every op: X(kind, name). builder.h says which op has which; the rest are 0.
+#define IR_ATTRIBUTES(X)                                                                           \
+  X(int, index)                                                                                    \
+  X(int, axis)                                                                                     \
+  X(int, count)                                                                                    \
+  X(ir_axes, axes)                                                                                 \
+  X(ir_axes, lhs_batch)                                                                            \
+  X(ir_axes, rhs_batch)                                                                            \
+  X(ir_axes, lhs_contracted)                                                                       \
+  X(ir_axes, rhs_contracted)                                                                       \
+  X(ir_sizes, starts)                                                                              \
+  X(ir_sizes, strides)                                                                             \
+  X(ir_sizes, dilations)                                                                           \
+  X(ir_sizes, value)
+
+// Interned.
+typedef struct ir_attrs {
+#define X(kind, name) kind name;
+  IR_ATTRIBUTES(X)
+#undef X
+} ir_attrs;
+
+// Where a node came from. It is no part of the node's identity.
+typedef struct ir_location {
+  int line, column; // from 1; 0 if unknown
+  const char *op;   // the source's name for the op, or NULL
+} ir_location;
+
+typedef struct ir_region ir_region;
+
+typedef struct ir_node ir_node;
+struct ir_node {
+  ir_op op;
+  uint32_t id;
+  const ir_type *type;
+  size_t n_in;
+  const ir_node *const *in;
+  const ir_attrs *attr;
+  size_t n_regions;
+  const ir_region *const *regions;
+  const void *data; // a constant's dense elements
+  // A parameter's region. For other nodes, NULL, or the innermost region whose checks were made
+  // before this node was: the node is safe to run only inside it.
+  const ir_region *home;
+  uint64_t scopes; // bit d: it depends on a parameter, or the checks, of the region at depth d
+  ir_location location;
+};
+
+typedef VEC(const ir_node *) ir_nodes;
+
+// What the compiler could not prove, and so the call checks.
+typedef struct ir_check {
+  const expr *value; // must be at least 0
+  bool exact;        // must be 0
+  const char *message; // whole, with its place; {0}, {1}, ... stand for `shown`
+  expr_list shown;
+} ir_check;
+
+typedef VEC(ir_check) ir_checks;
+
+struct ir_region {
+  int depth; // 0 for the program itself; above that of each region whose parameters it uses
+  ir_nodes parameters, results;
+  ir_checks checks; // run in order, each time the region is entered
+};
+
+// How a call finds the value of a symbol.
+typedef struct ir_symbol {
+  const expr *symbol;
+  enum {
+    SYMBOL_DIMENSION, // the size of axis `position` of parameter `parameter`
+    SYMBOL_ELEMENT,   // the integer at flat index `position` in it
+    SYMBOL_DERIVED,   // `value`, an expression of earlier symbols
+  } source;
+  size_t parameter, position;
+  const expr *value;
+} ir_symbol;
+
+// A program, and the memory and the interning tables of all its nodes. It must not be moved.
+typedef struct ir_graph {
+  arena arena;
+  expr_pool exprs;
+  table types, attrs, interned;
+  ir_nodes nodes; // by id, dead ones too
+  const char *name;
+
+  const ir_region *main; // its parameters are the arguments of a call, and all are tensors
+  VEC(ir_symbol) symbols;
+  const expr *batch; // the symbol that is the batch size, or NULL
+} ir_graph;
+
+void ir_graph_init(ir_graph *g, reserve *r, const char *name);
+void ir_graph_free(ir_graph *g);
+
+// The nodes that the results of `region` need, in id order, those of inner regions included.
+// The parameters of every region reached are among them, used or not.
+ir_nodes ir_live_nodes(const ir_graph *g, const ir_region *region, arena *a);
+
+static inline xrt_dtype ir_dtype(const ir_node *n) { return n->type->dtype; }
+static inline int ir_rank(const ir_node *n) { return n->type->dims.n; }
+static inline const expr *ir_dim(const ir_node *n, int axis) { return n->type->dims.at[axis]; }
+static inline const expr *ir_bytes(const ir_type *t) {
+  return expr_scale(t->count, dtype_of(t->dtype)->bytes);
+}
+
+// Whether every element is one constant, as in a scalar constant or its broadcast.
+bool ir_is_splat(const ir_node *n, scalar *value);
+// The MONOID that `region` applies to its two parameters, or OP_COUNT if it does anything else.
+ir_op ir_region_monoid(const ir_region *region);
+
+// The position of `axis` in `axes`, or -1.
+int ir_axes_find(const ir_axes *axes, int axis);
+// first, first + 1, ..., end - 1.
+ir_axes ir_axes_range(int first, int end);
+// The axes below `rank` that are in neither list, in order. `b` may be NULL.
+ir_axes ir_axes_except(int rank, const ir_axes *a, const ir_axes *b);
+// sizes[axes[0]], sizes[axes[1]], ...
+ir_sizes ir_sizes_pick(const ir_sizes *sizes, const ir_axes *axes);

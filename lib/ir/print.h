@@ -1,0 +1,9 @@
+// The graph as text, for people. Equal graphs print alike, so `diff` shows what a pass did.
+#pragma once
+
+#include "ir/ir.h"
+
+// As "f32[b, 784]".
+void ir_print_type(text *t, const ir_type *type);
+const char *ir_type_string(ir_graph *g, const ir_type *type);
+void ir_print_graph(text *t, const ir_graph *g);

@@ -1,0 +1,28 @@
+// Buffers, and the copies between strided and dense memory.
+#pragma once
+
+#include "runtime/client.h"
+
+#include <stdbool.h>
+
+struct xrt_buffer {
+  atomic_size_t references;
+  xrt_device *device;
+  xrt_dtype dtype;
+  bool writable;
+  bool owned; // `data` came from the client's pool
+  size_t rank;
+  int64_t *dims;
+  int64_t *byte_strides; // NULL if the elements are dense, row-major and aligned
+  void *data;            // never NULL, even with no elements
+  size_t size;           // the bytes of the elements, when dense
+  size_t capacity;       // the bytes that it was made with
+  void (*release)(void *context);
+  void *context;
+};
+
+// Copy `size` bytes between the buffer, whatever its strides, and dense memory.
+void buffer_read(const xrt_buffer *buffer, void *dense);
+void buffer_write(xrt_buffer *buffer, const void *dense);
+// Whether the ranges of addresses that two buffers span have a byte in common.
+bool buffers_overlap(const xrt_buffer *a, const xrt_buffer *b);

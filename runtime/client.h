@@ -1,0 +1,29 @@
+// The client and its devices.
+#pragma once
+
+#include "runtime/memory.h"
+#include "runtime/threads.h"
+
+#include <stdatomic.h>
+
+typedef enum platform { PLATFORM_CPU, PLATFORM_REFERENCE } platform;
+
+struct xrt_device {
+  xrt_client *client;
+  char name[24];
+};
+
+struct xrt_client {
+  atomic_size_t references;
+  platform platform;
+  thread_pool *threads;
+  memory_pool *memory;
+  xrt_device device;
+};
+
+void client_retain(xrt_client *client);
+
+// Copies a caller's struct, which starts with struct_size and may be NULL, older or newer, into
+// the `size` bytes at `out`. Absent fields become zero. A field unknown to this release must be
+// zero. `what` is the struct's name.
+XRT_MUST_USE xrt_error *read_options(const void *options, void *out, size_t size, const char *what);
