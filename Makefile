@@ -1,0 +1,207 @@
+# Builds XRT. `make help` lists the targets and the variables.
+
+BUILD ?= build
+OPT ?= -O2
+SANITIZE ?=
+LLVM_LINK ?= static
+LLVM_CONFIG ?= llvm-config-19
+JOBS ?= $(shell nproc)
+
+# The library's name changes only if its ABI breaks, which it is meant never to do.
+SONAME := libxrt.so.1
+VENV := $(BUILD)/venv
+# A make that was given no -j still builds in parallel.
+SUBMAKE = $(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
+Q := $(if $(V),,@)
+
+# Sources
+
+LIB_SOURCES := $(sort $(wildcard lib/*/*.c runtime/*.c codegen/*/*.c))
+CLI_SOURCES := $(sort $(wildcard cli/*.c))
+HOST_SOURCES := $(sort $(wildcard examples/*.c bench/*.c))
+TEST_SOURCES := $(sort $(wildcard test/*_test.c))
+SUPPORT_SOURCES := $(sort $(wildcard test/support/*.c))
+C_SOURCES := $(LIB_SOURCES) $(CLI_SOURCES) $(HOST_SOURCES) $(TEST_SOURCES) $(SUPPORT_SOURCES)
+EXTENSION_SOURCES := $(sort $(wildcard python/*.c python/*/*.c))
+HEADERS := $(wildcard $(addsuffix *.h,include/ $(sort $(dir $(C_SOURCES) $(EXTENSION_SOURCES)))))
+
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+HOSTS := $(HOST_SOURCES:%.c=$(BUILD)/%)
+TESTS := $(TEST_SOURCES:%.c=$(BUILD)/%)
+
+# Flags
+
+llvm = $(shell $(LLVM_CONFIG) $(1) 2>/dev/null)
+LLVM_INCLUDE := $(addprefix -isystem ,$(call llvm,--includedir))
+LLVM_LIBS_shared = -L$(call llvm,--libdir) $(call llvm,--link-shared --libs)
+# llvm-config also lists Polly, z3 and libxml2, which these components never reach.
+LLVM_LIBS_static = -L$(call llvm,--libdir) \
+  $(filter-out -lPolly%,$(call llvm,--link-static --libs orcjit x86 aarch64 passes)) \
+  -lstdc++ -lz -lzstd
+
+SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
+  -fno-omit-frame-pointer)
+LANGUAGE := -std=c17 -D_GNU_SOURCE -Wall -Wextra -Wshadow -Wpedantic
+# Without contraction, the reference interpreter gives the same bits on every machine.
+CODE := $(OPT) -g -fPIC -fvisibility=hidden -ffp-contract=off -ffunction-sections \
+  -fdata-sections -pthread $(SANITIZE_FLAGS) $(CFLAGS)
+# The clients of the library see only its public header.
+includes = -Iinclude $(if $(filter cli/% examples/% bench/%,$(1)),,-Ilib -I. $(LLVM_INCLUDE))
+
+# Either of these links LLVM several times faster than the default linker does.
+LINKER := $(shell for l in lld gold; do command -v ld.$$l >/dev/null && echo $$l && break; done)
+LINK := $(CC) $(addprefix -fuse-ld=,$(LINKER)) -pthread $(SANITIZE_FLAGS) $(LDFLAGS)
+SYSTEM_LIBS := -lcjson -lm -ldl
+
+# $(call record,TEXT) rewrites its target only when TEXT changes, so that what depends on the
+# target is rebuilt when a flag changes or a source file goes.
+record = @mkdir -p $(@D) && echo '$(1)' | cmp -s - $@ || echo '$(1)' > $@
+
+.DELETE_ON_ERROR:
+.SECONDARY: $(call objects,$(C_SOURCES))
+.PHONY: all hosts demo test test-c test-sanitized test-avx2 test-python test-exports \
+  test-examples conformance lint lint-c lint-python format package clean help FORCE
+
+# Building
+
+all: ## build the library and the command; installs nothing
+	@tools/packages check build
+	@+$(SUBMAKE) $(BUILD)/libxrt.so $(BUILD)/xrt compile_commands.json
+
+hosts: all ## build the programs in examples/ and bench/
+	@+$(SUBMAKE) $(HOSTS)
+
+$(BUILD)/compile.flags: FORCE
+	$(call record,$(CC) $(LANGUAGE) $(CODE) $(LLVM_INCLUDE))
+
+$(BUILD)/link.flags: FORCE
+	$(call record,$(LINK) $(LLVM_LINK) $(LIB_SOURCES) $(SUPPORT_SOURCES))
+
+$(BUILD)/obj/%.o: %.c $(BUILD)/compile.flags
+	@mkdir -p $(@D) && echo "cc $<"
+	$(Q)$(CC) $(LANGUAGE) $(CODE) $(call includes,$<) -MMD -MP -c $< -o $@
+
+$(BUILD)/libxrt_internal.a: $(call objects,$(LIB_SOURCES))
+$(BUILD)/libxrt_support.a: $(call objects,$(SUPPORT_SOURCES))
+$(BUILD)/libxrt_internal.a $(BUILD)/libxrt_support.a: $(BUILD)/link.flags
+	$(Q)rm -f $@ && $(AR) qcs $@ $(filter %.o,$^)
+
+# The library stays loaded after dlclose, since LLVM's global state cannot be torn down and rebuilt.
+$(BUILD)/libxrt.so: $(call objects,$(LIB_SOURCES)) lib/api/xrt.map $(BUILD)/link.flags
+	@echo "link $@"
+	$(Q)$(LINK) -shared -o $@ $(filter %.o,$^) $(LLVM_LIBS_$(LLVM_LINK)) $(SYSTEM_LIBS) \
+	  -Wl,-soname,$(SONAME),--version-script=lib/api/xrt.map,--gc-sections,-z,nodelete \
+	  $(if $(SANITIZE),,-Wl$(comma)--no-undefined)
+	$(Q)ln -sf libxrt.so $(BUILD)/$(SONAME)
+comma := ,
+
+$(BUILD)/xrt: $(call objects,$(CLI_SOURCES)) $(BUILD)/libxrt.so
+	@echo "link $@"
+	$(Q)$(LINK) -o $@ $(filter %.o,$^) -L$(BUILD) -lxrt -lm -Wl,-rpath,'$$ORIGIN'
+
+# With --as-needed, a host that loads the library with dlopen does not depend on it.
+$(HOSTS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/libxrt.so
+	@mkdir -p $(@D) && echo "link $@"
+	$(Q)$(LINK) -o $@ $< -Wl,--as-needed -L$(BUILD) -lxrt -lm -ldl -Wl,-rpath,'$$ORIGIN/..'
+
+$(TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/libxrt_support.a $(BUILD)/libxrt_internal.a
+	@mkdir -p $(@D) && echo "link $@"
+	$(Q)$(LINK) -o $@ $^ -Wl,--as-needed $(LLVM_LIBS_shared) -lcmocka $(SYSTEM_LIBS)
+
+compile_command = {"directory": "$(CURDIR)", "file": "$(1)", \
+  "command": "$(CC) $(LANGUAGE) $(call includes,$(1)) -c $(1)"}
+compile_commands.json: FORCE ## write the compile commands for editors and clang-tidy
+	@printf '%s\n' $(foreach c,$(C_SOURCES),'$(call compile_command,$(c)),') \
+	  | sed '1s/^/[\n/; $$s/,$$/\n]/' > $@
+
+-include $(patsubst %.o,%.d,$(call objects,$(C_SOURCES)))
+
+# The Python environment
+
+$(VENV)/ready: tools/requirements.txt
+	@echo "Installing $$(sed '/^#/d' $< | xargs) into $(VENV)"
+	$(Q)python3 -m venv $(VENV) && $(VENV)/bin/pip install --quiet -r $< && touch $@
+
+package: all $(VENV)/ready ## install the Python package into the tests' environment
+	@echo "Installing the package xrt into $(VENV)"
+	$(Q)$(VENV)/bin/pip install --quiet --force-reinstall --no-deps .
+
+# Running
+
+demo: ## compile a model once and run it at several batch sizes; installs what is missing
+	@tools/packages install build
+	@+$(SUBMAKE) hosts
+	@$(BUILD)/examples/demo examples/classifier.mlir
+
+test: ## run every test and the linters; installs what is missing
+	@tools/packages install build test
+	@+$(SUBMAKE) test-c
+	@+$(SUBMAKE) test-avx2
+	@+$(SUBMAKE) test-sanitized
+	@+$(SUBMAKE) test-exports test-examples
+	@+$(SUBMAKE) test-python conformance
+	@+$(SUBMAKE) lint
+	@echo "All tests passed."
+
+test-c: $(TESTS) ## run the C tests
+	@tools/run-tests $(JOBS) $(TESTS)
+
+test-avx2: $(TESTS) ## run the C tests with the target forced to AVX2, if the CPU has it
+	@if grep -qw avx2 /proc/cpuinfo; then XRT_CPU_TARGET=avx2 tools/run-tests $(JOBS) $(TESTS); \
+	else echo "Skipped the AVX2 tests: this CPU has no AVX2."; fi
+
+test-sanitized: ## run the C tests under ASan and UBSan
+	@+$(SUBMAKE) BUILD=$(BUILD)/sanitized OPT=-O1 SANITIZE=address,undefined test-c
+
+test-exports: all ## check that the library exports the functions of xrt.h and nothing else
+	@tools/check-exports $(BUILD)/libxrt.so include/xrt.h
+
+test-examples: hosts ## run the programs in examples/ and bench/
+	$(BUILD)/examples/linked
+	$(BUILD)/examples/loaded $(BUILD)/libxrt.so
+	$(BUILD)/examples/demo examples/classifier.mlir
+	$(BUILD)/bench/calls examples/classifier.mlir 1 7
+
+test-python: package ## run the tests of the Python package and of the command
+	XRT_BUILD=$(BUILD) $(VENV)/bin/pytest -q test/python
+
+conformance: package ## run the conformance cases in ../shared/conformance, if they are there
+	@tools/conformance $(VENV)/bin/python $(BUILD)/xrt
+
+# Style
+
+PYTHON_INCLUDE = $(shell python3 -c "import sysconfig; print(sysconfig.get_path('include'))")
+
+lint: lint-c lint-python ## check the layout and run clang-tidy, ruff and mypy
+
+lint-c: $(addprefix tidy/,$(C_SOURCES) $(EXTENSION_SOURCES))
+	$(Q)clang-format --dry-run --Werror $(C_SOURCES) $(EXTENSION_SOURCES) $(HEADERS)
+
+tidy/%.c: FORCE
+	@echo "clang-tidy $*.c"
+	$(Q)out=$$(clang-tidy --quiet $*.c -- $(LANGUAGE) $(call includes,$*.c) \
+	  $(if $(filter python/%,$*),-isystem $(PYTHON_INCLUDE)) 2>&1) || { echo "$$out"; false; }
+
+lint-python: $(VENV)/ready
+	$(VENV)/bin/ruff check --quiet .
+	$(VENV)/bin/ruff format --quiet --diff .
+	$(VENV)/bin/mypy --strict python
+
+format: $(VENV)/ready ## lay out the C and Python sources
+	$(Q)clang-format -i $(C_SOURCES) $(EXTENSION_SOURCES) $(HEADERS)
+	$(Q)$(VENV)/bin/ruff format --quiet .
+
+clean: ## remove what was built
+	rm -rf $(BUILD) compile_commands.json
+
+help: ## list the targets and the variables
+	@sed -n 's/^\([a-z0-9_.-]*\):.* ## /\1|/p' Makefile \
+	  | awk -F'|' '{ printf "make %-22s %s\n", $$1, $$2 }'
+	@printf '%-27s %s\n' '' '' \
+	  'make tidy/FILE.c' 'run clang-tidy on one file' \
+	  'make build/test/NAME_test' 'build one C test' '' '' \
+	  'BUILD=build' 'the folder that receives what is built' \
+	  'OPT=-O2' 'how hard the C compiler optimises' \
+	  'SANITIZE=address,undefined' 'build with these sanitizers' \
+	  'LLVM_LINK=shared' 'link the shared LLVM: quick, but it may clash with a host'"'"'s LLVM' \
+	  'V=1' 'print whole commands'
