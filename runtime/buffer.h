@@ -5,6 +5,8 @@
 
 #include <stdbool.h>
 
+enum { BUFFER_MAX_RANK = 64, BUFFER_MAX_BITS = 48 }; // a tensor has at most 2^48 bytes
+
 struct xrt_buffer {
   atomic_size_t references;
   xrt_device *device;
@@ -24,5 +26,6 @@ struct xrt_buffer {
 // Copy `size` bytes between the buffer, whatever its strides, and dense memory.
 void buffer_read(const xrt_buffer *buffer, void *dense);
 void buffer_write(xrt_buffer *buffer, const void *dense);
-// Whether the ranges of addresses that two buffers span have a byte in common.
+// Whether the ranges of addresses that two buffers span have a byte in common. A dense buffer
+// spans its capacity, since a call may grow it to that.
 bool buffers_overlap(const xrt_buffer *a, const xrt_buffer *b);
