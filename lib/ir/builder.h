@@ -22,6 +22,8 @@ typedef struct ir_builder {
   bool trusted;          // requirements are known to hold, as in a pass: record no checks
   VEC(struct ir_open_region) enclosing;
   const ir_node *poison;
+  const ir_node *origin; // in a rewrite, the node of the old program that is being rebuilt
+  table checked;         // the checks that have been recorded
 } ir_builder;
 
 // Opens the main region, which has no parameters yet.
@@ -53,6 +55,7 @@ const ir_node *ir_conform(ir_builder *b, const ir_node *x, const ir_sizes *dims,
 
 // Interns a node as it is given, unchecked. Of `prototype`, it reads op, type, the operands, attr
 // (NULL for none), the regions and data. The lists and attr may be on the stack.
+// Reduces, scans, sorts and scatters whose regions compute the same share one region.
 const ir_node *ir_make(ir_builder *b, ir_node prototype);
 
 // Regions

@@ -78,7 +78,8 @@ struct ir_node {
   const ir_region *const *regions;
   const void *data; // a constant's dense elements
   // A parameter's region. For other nodes, NULL, or the innermost region whose checks were made
-  // before this node was: the node is safe to run only inside it.
+  // before this node was: the node is safe to run only inside it. A while or a case may not end, or
+  // may fail a check, so its home is the inner region that it was made in, checks or not.
   const ir_region *home;
   uint64_t scopes; // bit d: it depends on a parameter, or the checks, of the region at depth d
   ir_location location;
@@ -100,6 +101,7 @@ struct ir_region {
   int depth; // 0 for the program itself; above that of each region whose parameters it uses
   ir_nodes parameters, results;
   ir_checks checks; // run in order, each time the region is entered
+  const ir_region *home; // of the nodes made in it before its first check
 };
 
 // How a call finds the value of a symbol.
@@ -119,6 +121,7 @@ typedef struct ir_graph {
   arena arena;
   expr_pool exprs;
   table types, attrs, interned;
+  table region_forms, equal_regions; // see intern.c
   ir_nodes nodes; // by id, dead ones too
   const char *name;
 
@@ -133,7 +136,13 @@ void ir_graph_free(ir_graph *g);
 // The nodes that the results of `region` need, in id order, those of inner regions included.
 // The parameters of every region reached are among them, used or not.
 ir_nodes ir_live_nodes(const ir_graph *g, const ir_region *region, arena *a);
+// Of those, the nodes with one of these scopes, but for any that lie in inner regions alone. It
+// costs what it returns, whatever the size of the graph.
+ir_nodes ir_scoped_nodes(const ir_region *region, uint64_t scopes, arena *a);
 
+static inline uint64_t ir_scope(const ir_region *region) { return UINT64_C(1) << region->depth; }
+static inline bool ir_is_tuple(const ir_node *n) { return n->type->dtype == 0; }
+static inline bool ir_is_control(ir_op op) { return op == OP_WHILE || op == OP_CASE; }
 static inline xrt_dtype ir_dtype(const ir_node *n) { return n->type->dtype; }
 static inline int ir_rank(const ir_node *n) { return n->type->dims.n; }
 static inline const expr *ir_dim(const ir_node *n, int axis) { return n->type->dims.at[axis]; }
@@ -154,3 +163,7 @@ ir_axes ir_axes_range(int first, int end);
 ir_axes ir_axes_except(int rank, const ir_axes *a, const ir_axes *b);
 // sizes[axes[0]], sizes[axes[1]], ...
 ir_sizes ir_sizes_pick(const ir_sizes *sizes, const ir_axes *axes);
+ir_sizes ir_sizes_repeat(const expr *size, int n);
+// The two lists must fit in one.
+ir_sizes ir_sizes_join(const ir_sizes *a, const ir_sizes *b);
+bool ir_sizes_equal(const ir_sizes *a, const ir_sizes *b);

@@ -1,0 +1,43 @@
+// What the builder's files share: the tests of operands, and requirements on sizes.
+//
+// Each `expect_` function is false if the builder has failed, now or earlier. `what` names the
+// thing in the message, as in "the operand".
+#pragma once
+
+#include "ir/builder.h"
+
+// A builder that adds nodes to a finished graph. It is trusted, and the main region is open.
+void ir_builder_resume(ir_builder *b, ir_graph *g);
+// "model.mlir:41:7: dot_general: "
+const char *ir_place(ir_builder *b);
+// Adds a whole check to the open region, which becomes the home of new nodes.
+void ir_record_check(ir_builder *b, ir_check check);
+bool ir_check_is_proven(const ir_check *check);
+// Requires value >= 0 unless `count` is 0. The message has {0}, {1}, ... for the sizes in `shown`.
+void ir_require_unless_empty(ir_builder *b, const expr *count, const expr *value,
+                             const ir_sizes *shown, const char *message, ...) PRINTF_LIKE(5);
+
+bool expect_dtype(ir_builder *b, xrt_dtype dtype);
+bool expect_tensor(ir_builder *b, const ir_node *x, const char *what);
+bool expect_tensors(ir_builder *b, const ir_node *const *xs, size_t n, const char *what);
+bool expect_class(ir_builder *b, xrt_dtype dtype, unsigned classes, const char *what);
+bool expect_element(ir_builder *b, const ir_node *x, xrt_dtype dtype, const char *what);
+bool expect_rank(ir_builder *b, const ir_node *x, int rank, const char *what);
+bool expect_scalar(ir_builder *b, const ir_node *x, xrt_dtype dtype, const char *what);
+bool expect_length(ir_builder *b, int length, int expected, const char *what);
+bool expect_axis(ir_builder *b, int axis, int rank);
+// In range, and distinct.
+bool expect_axes(ir_builder *b, const ir_axes *axes, int rank, const char *what);
+bool expect_types(ir_builder *b, ir_nodes nodes, const ir_type *const *types, size_t n,
+                  const char *what);
+// That `region` is (scalars of xs, scalars of xs) -> scalars of xs.
+bool expect_combiner(ir_builder *b, const ir_region *region, const ir_node *const *xs, size_t n);
+
+// Requires n >= 1 tensors to have one shape, and relabels them in place so that they do.
+bool ir_unify(ir_builder *b, const ir_node **xs, size_t n, const char *what);
+// Of two sizes that must be equal, the one that says more.
+const expr *ir_plainer_size(const expr *a, const expr *c);
+
+// Lists of nodes, and their types, in the graph's arena.
+void ir_append(ir_builder *b, ir_nodes *list, const ir_node *const *xs, size_t n);
+const ir_type *ir_tuple_of(ir_builder *b, const ir_node *const *xs, size_t n);

@@ -1,0 +1,93 @@
+// Visits nodes from the last to the first, so each is placed after all that use it.
+//
+// The regions form a tree that grows as their ops are placed. A region that several ops share hangs
+// where their places meet. That is settled before any of its nodes is visited, as an op's id is
+// higher than theirs.
+#include "ir/schedule.h"
+
+typedef struct block {
+  ir_nodes nodes;
+  const ir_region *region;
+  struct block *parent;
+  bool repeats;
+} block;
+
+// The blocks that give a node as a result.
+typedef struct exit_list {
+  block *block;
+  struct exit_list *next;
+} exit_list;
+
+typedef struct scheduler {
+  ir_schedule *s;
+  arena *arena;
+  block **meets;     // by node id: the innermost block around the users placed so far
+  exit_list **exits; // by node id
+} scheduler;
+
+static int level(const block *b) {
+  int n = 0;
+  for (; b->parent; b = b->parent) n++;
+  return n;
+}
+
+static block *meet(block *a, block *b) {
+  if (!a || a == b) return b;
+  int excess = level(a) - level(b);
+  for (; excess > 0; excess--) a = a->parent;
+  for (; excess < 0; excess++) b = b->parent;
+  while (a != b) a = a->parent, b = b->parent;
+  return a;
+}
+
+static void attach(scheduler *w, const ir_region *region, block *parent, bool repeats) {
+  block *b = table_get(&w->s->blocks, (uintptr_t)region);
+  if (b) {
+    b->parent = meet(b->parent, parent);
+    return;
+  }
+  b = arena_new(w->arena, block, 1);
+  *b = (block){.region = region, .parent = parent, .repeats = repeats};
+  table_put(&w->s->blocks, (uintptr_t)region, b);
+  vec_each (result, region->results) {
+    uint32_t id = (*result)->id;
+    w->exits[id] = arena_copy(w->arena, &(exit_list){b, w->exits[id]}, sizeof(exit_list));
+    w->s->uses[id]++;
+  }
+}
+
+static block *choose_block(scheduler *w, const ir_node *n) {
+  if (n->op == OP_PARAMETER) return table_get(&w->s->blocks, (uintptr_t)n->home);
+  block *best = w->meets[n->id];
+  for (const exit_list *e = w->exits[n->id]; e; e = e->next) best = meet(best, e->block);
+  for (block *b = best; b && b->parent && !(n->scopes & ir_scope(b->region)); b = b->parent)
+    if (b->repeats) best = b->parent;
+  return best;
+}
+
+ir_schedule ir_schedule_graph(const ir_graph *g, arena *a) {
+  ir_schedule s = {.live = ir_live_nodes(g, g->main, a),
+                   .places = arena_new(a, const ir_region *, g->nodes.n),
+                   .uses = arena_new(a, uint32_t, g->nodes.n),
+                   .blocks = {.arena = a}};
+  scheduler w = {&s, a, arena_new(a, block *, g->nodes.n), arena_new(a, exit_list *, g->nodes.n)};
+  attach(&w, g->main, NULL, false);
+  for (size_t k = s.live.n; k-- > 0;) {
+    const ir_node *n = s.live.at[k];
+    block *b = w.meets[n->id] = choose_block(&w, n);
+    s.places[n->id] = b->region;
+    for (size_t i = 0; i < n->n_in; i++) {
+      uint32_t id = n->in[i]->id;
+      w.meets[id] = meet(w.meets[id], b);
+      s.uses[id]++;
+    }
+    for (size_t i = 0; i < n->n_regions; i++) attach(&w, n->regions[i], b, n->op != OP_CASE);
+  }
+  vec_each (n, s.live) vec_push(a, &w.meets[(*n)->id]->nodes, *n);
+  return s;
+}
+
+ir_nodes ir_schedule_block(const ir_schedule *s, const ir_region *region) {
+  const block *b = table_get(&s->blocks, (uintptr_t)region);
+  return b ? b->nodes : (ir_nodes){0};
+}
