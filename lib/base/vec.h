@@ -21,7 +21,7 @@
 
 // Declares `item`, which points to each element of an {at, n} list in turn.
 #define vec_each(item, v)                                                                          \
-  for (__typeof__(&(v).at[0]) item = (v).at; item && item != (v).at + (v).n; item++)
+  for (__typeof__(*(v).at) *item = (v).at; item && item != (v).at + (v).n; item++)
 
 // Makes room for one more item.
 void *vec_reserve(arena *a, void *items, size_t count, size_t *capacity, size_t item_size);
