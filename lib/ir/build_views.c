@@ -17,7 +17,7 @@ static const expr *distance(const expr *a, const expr *c) {
 }
 
 static void require_broadcasts(ir_builder *b, int axis, const expr *from, const expr *to) {
-  if (from == to || expr_is(from, 1)) return;
+  if (from == to || expr_is(from, 1) || b->trusted) return;
   const expr *shown[] = {to, from};
   const char *message =
       arena_format(&b->graph->arena, "expected operand dimension %d to be 1 or {0}, got {1}", axis);
