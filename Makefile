@@ -46,7 +46,8 @@ LANGUAGE := -std=c17 -D_GNU_SOURCE -Wall -Wextra -Wshadow -Wpedantic
 CODE := $(OPT) -g -fPIC -fvisibility=hidden -ffp-contract=off -ffunction-sections \
   -fdata-sections -pthread $(SANITIZE_FLAGS) $(CFLAGS)
 # The clients of the library see only its public header.
-includes = -Iinclude $(if $(filter cli/% examples/% bench/%,$(1)),,-Ilib -I. $(LLVM_INCLUDE))
+CLIENTS := cli/% examples/% bench/% python/%
+includes = -Iinclude $(if $(filter $(CLIENTS),$(1)),,-Ilib -I. $(LLVM_INCLUDE))
 
 # Either of these links LLVM several times faster than the default linker does.
 LINKER := $(shell for l in lld gold; do command -v ld.$$l >/dev/null && echo $$l && break; done)
@@ -59,7 +60,7 @@ record = @mkdir -p $(@D) && echo '$(1)' | cmp -s - $@ || echo '$(1)' > $@
 
 .DELETE_ON_ERROR:
 .SECONDARY: $(call objects,$(C_SOURCES))
-.PHONY: all hosts demo test test-c test-sanitized test-avx2 test-python test-exports \
+.PHONY: all hosts demo bench test test-c test-sanitized test-avx2 test-python test-exports \
   test-examples conformance lint lint-c lint-python format package clean help FORCE
 
 # Building
@@ -91,9 +92,8 @@ $(BUILD)/libxrt.so: $(call objects,$(LIB_SOURCES)) lib/api/xrt.map $(BUILD)/link
 	@echo "link $@"
 	$(Q)$(LINK) -shared -o $@ $(filter %.o,$^) $(LLVM_LIBS_$(LLVM_LINK)) $(SYSTEM_LIBS) \
 	  -Wl,-soname,$(SONAME),--version-script=lib/api/xrt.map,--gc-sections,-z,nodelete \
-	  $(if $(SANITIZE),,-Wl$(comma)--no-undefined)
+	  $(if $(SANITIZE),,-Xlinker --no-undefined)
 	$(Q)ln -sf libxrt.so $(BUILD)/$(SONAME)
-comma := ,
 
 $(BUILD)/xrt: $(call objects,$(CLI_SOURCES)) $(BUILD)/libxrt.so
 	@echo "link $@"
@@ -124,7 +124,7 @@ $(VENV)/ready: tools/requirements.txt
 
 package: all $(VENV)/ready ## install the Python package into the tests' environment
 	@echo "Installing the package xrt into $(VENV)"
-	$(Q)$(VENV)/bin/pip install --quiet --force-reinstall --no-deps .
+	$(Q)XRT_BUILD=$(BUILD) $(VENV)/bin/pip install --quiet --force-reinstall --no-deps .
 
 # Running
 
@@ -133,13 +133,17 @@ demo: ## compile a model once and run it at several batch sizes; installs what i
 	@+$(SUBMAKE) hosts
 	@$(BUILD)/examples/demo examples/classifier.mlir
 
+bench: hosts ## time calls through the C ABI, from tiny sizes to large ones
+	$(BUILD)/bench/calls bench/axpy.mlir 1 16 256 4096 65536 1048576 16777216
+	$(BUILD)/bench/calls examples/classifier.mlir 1 7 64 1000
+
 test: ## run every test and the linters; installs what is missing
 	@tools/packages install build test
 	@+$(SUBMAKE) test-c
 	@+$(SUBMAKE) test-avx2
 	@+$(SUBMAKE) test-sanitized
 	@+$(SUBMAKE) test-exports test-examples
-	@+$(SUBMAKE) test-python conformance
+	@$(MAKE) --no-print-directory test-python conformance
 	@+$(SUBMAKE) lint
 	@echo "All tests passed."
 
@@ -160,7 +164,7 @@ test-examples: hosts ## run the programs in examples/ and bench/
 	$(BUILD)/examples/linked
 	$(BUILD)/examples/loaded $(BUILD)/libxrt.so
 	$(BUILD)/examples/demo examples/classifier.mlir
-	$(BUILD)/bench/calls examples/classifier.mlir 1 7
+	$(BUILD)/bench/calls bench/axpy.mlir 0 1 1000
 
 test-python: package ## run the tests of the Python package and of the command
 	XRT_BUILD=$(BUILD) $(VENV)/bin/pytest -q test/python
