@@ -1,0 +1,7 @@
+// The commands. Failures are reported as report.h says.
+#pragma once
+
+#include "job.h"
+
+bool command_run(job *j);
+bool command_bench(job *j);

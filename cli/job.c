@@ -1,0 +1,115 @@
+#include "job.h"
+
+#include "npy.h"
+#include "report.h"
+
+#include <stdlib.h>
+
+bool buffers_create(size_t count, buffer_list *out) {
+  out->at = calloc(count + 1, sizeof *out->at); // calloc(0) may give NULL
+  out->count = out->at ? count : 0;
+  return out->at || FAIL("out of memory");
+}
+
+void buffers_release(buffer_list *list) {
+  for (size_t i = 0; i < list->count; i++) xrt_buffer_release(list->at[i]);
+  free(list->at);
+}
+
+static bool create_client(const char *platform, size_t threads, xrt_client **out) {
+  xrt_client_options o = {.struct_size = sizeof o, .platform = platform, .num_threads = threads};
+  return succeeded(xrt_client_create(&o, out));
+}
+
+// A bound argument is needed before the compile, and so before there is a signature to say what its
+// raw items are. A compile for the interpreter gives one quickly.
+static bool compile_unbound(const job *j, xrt_executable **out) {
+  xrt_client *client = NULL;
+  xrt_compile_options o = {.struct_size = sizeof o, .name = j->compile_options.name};
+  bool ok = create_client("reference", 1, &client) &&
+            succeeded(xrt_compile(client, j->program.data, j->program.size, &o, out));
+  xrt_client_release(client);
+  return ok;
+}
+
+static bool type_raw_argument(npy_array *array, const xrt_executable *signature, size_t argument) {
+  const xrt_tensor_type *type = xrt_executable_argument(signature, argument);
+  if (type) return npy_type_raw_items(array, type->dtype);
+  size_t count = xrt_executable_argument_count(signature);
+  return FAIL("%s: cannot be argument %zu: the program has %zu argument%s", array->name, argument,
+              count, plural(count));
+}
+
+// Compiles `*signature` if it is NULL and the file holds raw items.
+static bool read_argument(const job *j, const char *path, size_t argument,
+                          xrt_executable **signature, xrt_buffer **out) {
+  npy_array array;
+  bool ok = npy_read(path, &array);
+  if (ok && !array.dtype)
+    ok = (*signature || compile_unbound(j, signature)) &&
+         type_raw_argument(&array, *signature, argument);
+  ok = ok && npy_to_buffer(&array, j->device, out);
+  npy_release(&array);
+  return ok;
+}
+
+static bool read_bound_arguments(job *j) {
+  const binding *first = j->options->bindings, *end = first + j->options->binding_count;
+  size_t count = 0;
+  for (const binding *b = first; b < end; b++)
+    if (b->argument >= count) count = b->argument + 1;
+
+  xrt_executable *signature = NULL;
+  bool ok = buffers_create(count, &j->bound);
+  for (const binding *b = first; ok && b < end; b++)
+    ok = read_argument(j, b->path, b->argument, &signature, &j->bound.at[b->argument]);
+  xrt_executable_release(signature);
+  j->compile_options.bound = j->bound.at;
+  j->compile_options.bound_count = j->bound.count;
+  return ok;
+}
+
+bool job_open(const options *o, job *out) {
+  *out = (job){.options = o};
+  out->compile_options = (xrt_compile_options){
+      .struct_size = sizeof(xrt_compile_options),
+      .name = file_name(o->program),
+      .batch = o->batch,
+      .target = o->target,
+      .dump_directory = o->dump,
+  };
+  if (!read_file(o->program, &out->program)) return false;
+  if (!create_client(o->device, o->threads, &out->client)) return false;
+  out->device = xrt_client_device(out->client, 0);
+  return read_bound_arguments(out) && (!o->dump || make_folder(o->dump));
+}
+
+void job_close(job *j) {
+  xrt_executable_release(j->executable);
+  buffers_release(&j->bound);
+  xrt_client_release(j->client);
+  free(j->program.data);
+}
+
+bool job_compile(job *j) {
+  return succeeded(xrt_compile(j->client, j->program.data, j->program.size, &j->compile_options,
+                               &j->executable));
+}
+
+bool job_read_inputs(const job *j, buffer_list *out) {
+  const options *o = j->options;
+  xrt_executable *signature = j->executable;
+  size_t count = xrt_executable_argument_count(signature);
+  if (o->input_count != count)
+    return FAIL("%s: expected %zu input%s, got %zu", j->compile_options.name, count, plural(count),
+                o->input_count);
+  bool ok = buffers_create(count, out);
+  for (size_t i = 0; ok && i < count; i++)
+    ok = read_argument(j, o->inputs[i], i, &signature, &out->at[i]);
+  return ok;
+}
+
+bool job_call(const job *j, buffer_list arguments, buffer_list results) {
+  return succeeded(
+      xrt_execute(j->executable, arguments.at, arguments.count, results.at, results.count, NULL));
+}

@@ -1,0 +1,207 @@
+#include "options.h"
+
+#include "report.h"
+#include "sizes.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+// Far above any real count of threads or arguments.
+enum { MAX_NUMBER = 1 << 20 };
+
+typedef enum option_id {
+  OPTION_OUTPUT,
+  OPTION_JSON,
+  OPTION_IR,
+  OPTION_ASSEMBLY,
+  OPTION_SIZE,
+  OPTION_DEVICE,
+  OPTION_THREADS,
+  OPTION_TARGET,
+  OPTION_BATCH,
+  OPTION_BIND,
+  OPTION_DUMP,
+  OPTION_HELP,
+  OPTION_VERSION,
+  OPTION_COUNT,
+} option_id;
+
+enum { ALL = COMMAND_RUN | COMMAND_EXPLAIN | COMMAND_BENCH };
+
+static const struct option {
+  const char *name, *short_name;
+  const char *value; // NULL if it takes none
+  unsigned commands;
+  const char *help;
+} table[OPTION_COUNT] = {
+    [OPTION_OUTPUT] = {"--output", "-o", "DIR", COMMAND_RUN,
+                       "run: the folder for 0.npy, 1.npy and so on"},
+    [OPTION_JSON] = {"--json", NULL, NULL, COMMAND_EXPLAIN, "explain: print one JSON object"},
+    [OPTION_IR] = {"--ir", NULL, NULL, COMMAND_EXPLAIN,
+                   "explain: add the graph, the kernels and the LLVM IR"},
+    [OPTION_ASSEMBLY] = {"--assembly", NULL, NULL, COMMAND_EXPLAIN,
+                         "explain: add the machine code"},
+    [OPTION_SIZE] = {"--size", NULL, "b=7,s=100", COMMAND_BENCH,
+                     "bench: generate inputs at these sizes; repeatable"},
+    [OPTION_DEVICE] = {"--device", NULL, "NAME", ALL, "cpu (the default) or reference"},
+    [OPTION_THREADS] = {"--threads", NULL, "N", ALL, "how many threads; by default, one a core"},
+    [OPTION_TARGET] = {"--target", NULL, "NAME", ALL,
+                       "avx512, avx2 or neon; by default, the CPU's best"},
+    [OPTION_BATCH] = {"--batch", NULL, "SYMBOL", ALL, "the symbol that is the batch size"},
+    [OPTION_BIND] = {"--bind", NULL, "N=FILE.npy", ALL,
+                     "fix argument N, from 0, at compile time; repeatable"},
+    [OPTION_DUMP] = {"--dump", NULL, "DIR", ALL, "write the program there after each pass"},
+    [OPTION_HELP] = {"--help", "-h", NULL, ALL, "print this text"},
+    [OPTION_VERSION] = {"--version", NULL, NULL, ALL, "print the library's version"},
+};
+
+void print_help(void) {
+  puts("Compiles a StableHLO program once, and runs it at any size.\n\n"
+       "usage: xrt run [OPTIONS] PROGRAM INPUT.npy... -o DIR\n"
+       "       xrt explain [OPTIONS] PROGRAM\n"
+       "       xrt bench [OPTIONS] PROGRAM [INPUT.npy... | --size b=7,s=100...]\n\n"
+       "  run      runs the program and writes its results\n"
+       "  explain  prints its kernels, the ops in each, and the memory plan\n"
+       "  bench    prints the time of the compile and the median time of a call\n\n"
+       "options:");
+  for (const struct option *o = table; o < table + OPTION_COUNT; o++) {
+    int width = printf("  %s%s%s %s", o->short_name ? o->short_name : "", o->short_name ? ", " : "",
+                       o->name, o->value ? o->value : "");
+    printf("%*s%s\n", 22 - width, "", o->help);
+  }
+  puts("\nA file named - is standard input.\n"
+       "The exit status is 0 on success, 1 on failure and 2 on wrong usage.");
+}
+
+static const char *command_name(command c) {
+  return c == COMMAND_RUN ? "run" : c == COMMAND_EXPLAIN ? "explain" : "bench";
+}
+
+// Returns what follows the number, or NULL if there is no number or it is too large.
+static const char *scan_number(const char *text, size_t *out) {
+  if (!isdigit((unsigned char)*text)) return NULL;
+  char *end;
+  *out = strtoul(text, &end, 10);
+  return *out <= MAX_NUMBER ? end : NULL;
+}
+
+static bool set_threads(options *o, const char *value) {
+  const char *rest = scan_number(value, &o->threads);
+  if (rest && !*rest && o->threads > 0) return true;
+  return FAIL("--threads: expected a number from 1 to %d, got '%s'", MAX_NUMBER, value);
+}
+
+static bool add_binding(options *o, const char *value) {
+  size_t argument;
+  const char *rest = scan_number(value, &argument);
+  if (!rest || rest[0] != '=' || !rest[1])
+    return FAIL("--bind: expected an argument's position and a file, as in 0=w.npy, got '%s'",
+                value);
+  for (size_t i = 0; i < o->binding_count; i++)
+    if (o->bindings[i].argument == argument)
+      return FAIL("--bind: argument %zu is bound twice", argument);
+  o->bindings[o->binding_count++] = (binding){argument, rest + 1};
+  return true;
+}
+
+static bool add_size(options *o, const char *value) {
+  o->sizes[o->size_count++] = value;
+  size_list list;
+  return sizes_parse(value, &list);
+}
+
+static bool apply(options *o, option_id id, const char *value) {
+  switch (id) {
+  case OPTION_OUTPUT: o->output = value; break;
+  case OPTION_JSON: o->explain_flags |= XRT_EXPLAIN_JSON; break;
+  case OPTION_IR: o->explain_flags |= XRT_EXPLAIN_IR; break;
+  case OPTION_ASSEMBLY: o->explain_flags |= XRT_EXPLAIN_ASSEMBLY; break;
+  case OPTION_SIZE: return add_size(o, value);
+  case OPTION_DEVICE: o->device = value; break;
+  case OPTION_THREADS: return set_threads(o, value);
+  case OPTION_TARGET: o->target = value; break;
+  case OPTION_BATCH: o->batch = value; break;
+  case OPTION_BIND: return add_binding(o, value);
+  case OPTION_DUMP: o->dump = value; break;
+  case OPTION_HELP: o->command = COMMAND_HELP; break;
+  case OPTION_VERSION: o->command = COMMAND_VERSION; break;
+  case OPTION_COUNT: break;
+  }
+  return true;
+}
+
+static bool is_named(const char *word, size_t length, const char *name) {
+  return name && strlen(name) == length && memcmp(word, name, length) == 0;
+}
+
+// Takes the option at `*word`, and moves on to its value if that is a word of its own.
+static bool parse_option(options *o, char ***word) {
+  const char *text = **word;
+  int length = (int)strcspn(text, "=");
+  const struct option *option = table;
+  while (!is_named(text, length, option->name) && !is_named(text, length, option->short_name))
+    if (++option == table + OPTION_COUNT) return FAIL("unknown option '%.*s'", length, text);
+  if (option->commands != ALL && !(option->commands & o->command))
+    return FAIL("%.*s belongs after 'xrt %s'", length, text, command_name(option->commands));
+
+  const char *value = text[length] ? text + length + 1 : NULL;
+  if (!option->value && value) return FAIL("%.*s takes no value", length, text);
+  if (option->value && !value && (*word)[1]) value = *++*word;
+  if (option->value && (!value || !*value))
+    return FAIL("%.*s needs a value: %s", length, text, option->value);
+  return apply(o, option - table, value ? value : "");
+}
+
+static bool parse_operand(options *o, const char *word) {
+  if (o->program) {
+    o->inputs[o->input_count++] = word;
+  } else if (o->command) {
+    o->program = word;
+  } else {
+    for (command c = COMMAND_RUN; c <= COMMAND_BENCH; c <<= 1)
+      if (strcmp(word, command_name(c)) == 0) o->command = c;
+    if (!o->command) return FAIL("expected run, explain or bench, got '%s'", word);
+  }
+  return true;
+}
+
+static bool check_complete(const options *o) {
+  if (!o->command) return FAIL("expected a command: run, explain or bench");
+  if (!o->program) return FAIL("%s needs a program", command_name(o->command));
+  if (o->command == COMMAND_RUN && !o->output)
+    return FAIL("run needs a folder for the results: -o DIR");
+  if (o->command == COMMAND_EXPLAIN && o->input_count)
+    return FAIL("explain takes one program and no inputs, got also '%s'", o->inputs[0]);
+  if (o->input_count && o->size_count) return FAIL("bench takes inputs or --size, not both");
+  return true;
+}
+
+bool options_parse(int argc, char **argv, options *out) {
+  // No list can be longer than the command line.
+  *out = (options){
+      .inputs = calloc(argc, sizeof *out->inputs),
+      .bindings = calloc(argc, sizeof *out->bindings),
+      .sizes = calloc(argc, sizeof *out->sizes),
+  };
+  if (!out->inputs || !out->bindings || !out->sizes) return FAIL("out of memory");
+
+  bool options_ended = false;
+  for (char **word = argv + 1; word < argv + argc; word++) {
+    if (options_ended || (*word)[0] != '-' || !(*word)[1]) {
+      if (!parse_operand(out, *word)) return false;
+    } else if (strcmp(*word, "--") == 0) {
+      options_ended = true;
+    } else if (!parse_option(out, &word)) {
+      return false;
+    }
+    if (out->command == COMMAND_HELP || out->command == COMMAND_VERSION) return true;
+  }
+  return check_complete(out);
+}
+
+void options_release(options *o) {
+  free(o->inputs);
+  free(o->bindings);
+  free(o->sizes);
+}
