@@ -102,7 +102,8 @@ static xrt_error *new_owned(xrt_device *device, xrt_dtype dtype, strided_shape s
 
 static xrt_error *new_copy(xrt_device *device, const xrt_host_array *array, strided_shape shape,
                            size_t size, xrt_buffer **out) {
-  XRT_TRY(new_owned(device, array->dtype, shape, size, out));
+  xrt_error *error = new_owned(device, array->dtype, shape, size, out);
+  if (!*out) return error;
   if (size) strided_copy(shape, (*out)->data, NULL, array->data, array->byte_strides);
   if (array->release) array->release(array->context);
   return NULL;
