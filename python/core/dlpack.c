@@ -1,0 +1,194 @@
+// Tensors in and out through DLPack, in the layouts of its versions 0 and 1.
+#include "core.h"
+
+enum { DL_CPU = 1, DL_CUDA_HOST = 3, DL_MAJOR = 1, DL_FLAG_COPIED = 2 };
+enum { DL_INT = 0, DL_UINT = 1, DL_FLOAT = 2, DL_BFLOAT = 4, DL_BOOL = 6 };
+
+static const char legacy_name[] = "dltensor";
+static const char versioned_name[] = "dltensor_versioned";
+
+typedef struct dl_type {
+  uint8_t code, bits;
+  uint16_t lanes;
+} dl_type;
+
+typedef struct dl_tensor {
+  void *data;
+  int32_t device_type, device_index;
+  int32_t rank;
+  dl_type type;
+  int64_t *dims;
+  int64_t *strides; // in elements; NULL if dense
+  uint64_t byte_offset;
+} dl_tensor;
+
+typedef struct dl_legacy {
+  dl_tensor tensor;
+  void *owner;
+  void (*release)(struct dl_legacy *self);
+} dl_legacy;
+
+typedef struct dl_versioned {
+  uint32_t major, minor;
+  void *owner;
+  void (*release)(struct dl_versioned *self);
+  uint64_t flags;
+  dl_tensor tensor;
+} dl_versioned;
+
+// DLPack packs 4-bit integers two to a byte, so they have no entry.
+static const dl_type types[] = {
+    [XRT_BOOL] = {DL_BOOL, 8, 1},    [XRT_I8] = {DL_INT, 8, 1},     [XRT_I16] = {DL_INT, 16, 1},
+    [XRT_I32] = {DL_INT, 32, 1},     [XRT_I64] = {DL_INT, 64, 1},   [XRT_U8] = {DL_UINT, 8, 1},
+    [XRT_U16] = {DL_UINT, 16, 1},    [XRT_U32] = {DL_UINT, 32, 1},  [XRT_U64] = {DL_UINT, 64, 1},
+    [XRT_BF16] = {DL_BFLOAT, 16, 1}, [XRT_F16] = {DL_FLOAT, 16, 1}, [XRT_F32] = {DL_FLOAT, 32, 1},
+    [XRT_F64] = {DL_FLOAT, 64, 1},
+};
+enum { TYPE_COUNT = sizeof types / sizeof *types };
+
+// In
+
+static xrt_dtype dtype_of(dl_type type) {
+  for (int i = 0; i < TYPE_COUNT; i++)
+    if (type.lanes == 1 && type.bits && type.bits == types[i].bits && type.code == types[i].code)
+      return i;
+  return 0;
+}
+
+static const dl_tensor *tensor_in(PyObject *capsule) {
+  if (PyCapsule_IsValid(capsule, legacy_name))
+    return &((dl_legacy *)PyCapsule_GetPointer(capsule, legacy_name))->tensor;
+  if (!PyCapsule_IsValid(capsule, versioned_name)) return NULL;
+  const dl_versioned *versioned = PyCapsule_GetPointer(capsule, versioned_name);
+  return versioned->major == DL_MAJOR ? &versioned->tensor : NULL;
+}
+
+static bool refuse(const module_state *m, parameter p, const char *why) {
+  raise_message(m, XRT_INVALID_ARGUMENT, "argument %zd: %s", p.position, why);
+  return false;
+}
+
+bool dlpack_describe(const module_state *m, PyObject *capsule, parameter p, xrt_host_array *array,
+                     int64_t *strides) {
+  const dl_tensor *t = tensor_in(capsule);
+  if (!t) return refuse(m, p, "expected __dlpack__ to give an unused capsule of version 0 or 1");
+  if (t->device_type != DL_CPU && t->device_type != DL_CUDA_HOST)
+    return refuse(m, p, "expected a tensor in host memory, got one on another device");
+  if (t->rank < 0 || t->rank > MAX_RANK) return refuse(m, p, "expected a rank of at most 64");
+  array->dtype = dtype_of(t->type);
+  if (!array->dtype) return refuse(m, p, "XRT does not have the tensor's element type");
+  array->data = t->data ? (char *)t->data + t->byte_offset : NULL;
+  array->rank = (size_t)t->rank;
+  array->dims = t->dims;
+  array->byte_strides = t->strides ? strides : NULL;
+  for (int i = 0; t->strides && i < t->rank; i++)
+    if (__builtin_mul_overflow(t->strides[i], t->type.bits / 8, &strides[i]))
+      strides[i] = INT64_MAX; // refused later, unless the size is 1 and it does not matter
+  return true;
+}
+
+// Out
+
+// It holds no Python object, so its consumer may release it on any thread, at any time.
+typedef struct exported {
+  union {
+    dl_legacy legacy;
+    dl_versioned versioned;
+  };
+  const library *xrt;
+  xrt_buffer *handle;
+  int64_t strides[];
+} exported;
+
+static void exported_free(exported *e) {
+  e->xrt->buffer_release(e->handle);
+  free(e);
+}
+
+static void release_legacy(dl_legacy *self) { exported_free(self->owner); }
+static void release_versioned(dl_versioned *self) { exported_free(self->owner); }
+
+// A consumer renames the capsule when it takes the tensor.
+static void release_unless_taken(PyObject *capsule) {
+  if (PyCapsule_IsValid(capsule, legacy_name) || PyCapsule_IsValid(capsule, versioned_name))
+    exported_free(PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule)));
+}
+
+static dl_tensor tensor_of(exported *e) {
+  dl_tensor t = {.data = e->xrt->buffer_data(e->handle),
+                 .device_type = DL_CPU,
+                 .rank = (int32_t)e->xrt->buffer_rank(e->handle),
+                 .type = types[e->xrt->buffer_dtype(e->handle)],
+                 .dims = (int64_t *)e->xrt->buffer_dims(e->handle),
+                 .strides = e->strides};
+  int64_t stride = 1;
+  for (int i = t.rank; i-- > 0;) {
+    t.strides[i] = stride;
+    stride *= t.dims[i] ? t.dims[i] : 1;
+  }
+  return t;
+}
+
+// Consumes `handle`.
+static PyObject *capsule_of(const library *xrt, xrt_buffer *handle, bool versioned, bool copied) {
+  exported *e = malloc(sizeof *e + xrt->buffer_rank(handle) * sizeof *e->strides);
+  if (!e) {
+    xrt->buffer_release(handle);
+    return PyErr_NoMemory();
+  }
+  e->xrt = xrt;
+  e->handle = handle;
+  uint64_t flags = copied ? DL_FLAG_COPIED : 0;
+  if (versioned)
+    e->versioned = (dl_versioned){DL_MAJOR, 0, e, release_versioned, flags, tensor_of(e)};
+  else
+    e->legacy = (dl_legacy){tensor_of(e), e, release_legacy};
+  PyObject *capsule =
+      PyCapsule_New(e, versioned ? versioned_name : legacy_name, release_unless_taken);
+  if (!capsule) exported_free(e);
+  return capsule;
+}
+
+static xrt_buffer *share_or_copy(const module_state *m, xrt_buffer *handle, bool copy) {
+  if (!copy) {
+    m->xrt->buffer_retain(handle);
+    return handle;
+  }
+  xrt_host_array array = {.struct_size = sizeof array,
+                          .data = m->xrt->buffer_data(handle),
+                          .dtype = m->xrt->buffer_dtype(handle),
+                          .rank = m->xrt->buffer_rank(handle),
+                          .dims = m->xrt->buffer_dims(handle)};
+  xrt_error *error = m->xrt->buffer_from_host(m->xrt->buffer_device(handle), &array, &handle);
+  if (error) raise_error(m, error);
+  return handle;
+}
+
+// Leaves the numbers as they are for None.
+static bool read_pair(PyObject *pair, int *first, int *second) {
+  return pair == Py_None || PyArg_Parse(pair, "(ii)", first, second);
+}
+
+PyObject *dlpack_export(PyObject *self, PyObject *arguments, PyObject *keywords) {
+  char *names[] = {"stream", "max_version", "dl_device", "copy", NULL};
+  PyObject *stream = Py_None, *version = Py_None, *device = Py_None;
+  int copy = false, major = 0, minor = 0, device_type = DL_CPU, device_index = 0;
+  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|$OOOp:__dlpack__", names, &stream,
+                                   &version, &device, &copy) ||
+      !read_pair(version, &major, &minor) || !read_pair(device, &device_type, &device_index))
+    return NULL;
+  if (device_type != DL_CPU || device_index != 0)
+    return PyErr_Format(PyExc_BufferError, "the buffer is on the CPU, not on device %R", device);
+  const module_state *m = state_of(self);
+  xrt_buffer *handle = ((buffer_object *)self)->handle;
+  xrt_dtype dtype = m->xrt->buffer_dtype(handle);
+  if ((int)dtype >= TYPE_COUNT || !types[dtype].bits)
+    return PyErr_Format(PyExc_BufferError, "DLPack cannot describe %s", m->xrt->dtype_name(dtype));
+  handle = share_or_copy(m, handle, copy);
+  return handle ? capsule_of(m->xrt, handle, major >= DL_MAJOR, copy) : NULL;
+}
+
+PyObject *dlpack_device(PyObject *self, PyObject *unused) {
+  (void)self, (void)unused;
+  return Py_BuildValue("(ii)", DL_CPU, 0);
+}

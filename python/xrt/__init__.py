@@ -1,0 +1,34 @@
+"""XRT compiles a tensor program once and runs it at any size.
+
+exe = xrt.compile("model.mlir", bind={0: weights})
+(y,) = exe(x)
+"""
+
+from ._api import compile, explain
+from ._convert import TensorType
+from ._core import VERSION as _VERSION
+from ._core import Buffer, Executable
+from ._errors import (
+    ArgumentError,
+    Error,
+    OutOfMemoryError,
+    ProgramError,
+    UnavailableError,
+    UnsupportedError,
+)
+
+__version__ = _VERSION
+
+__all__ = [
+    "ArgumentError",
+    "Buffer",
+    "Error",
+    "Executable",
+    "OutOfMemoryError",
+    "ProgramError",
+    "TensorType",
+    "UnavailableError",
+    "UnsupportedError",
+    "compile",
+    "explain",
+]

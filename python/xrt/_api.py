@@ -1,0 +1,69 @@
+"""The package's functions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cache
+
+import numpy as np
+
+from . import _core
+from ._errors import ArgumentError
+from ._program import Program, Source, read
+
+
+def compile(
+    program: Source,
+    device: str = "cpu",
+    bind: Mapping[int, object] | None = None,
+    threads: int | None = None,
+    *,
+    batch: str | None = None,
+) -> _core.Executable:
+    """Compiles a program for all sizes at once.
+
+    Args:
+        program: StableHLO as text, bytes or a path, or a `jax.export.Exported`.
+        device: "cpu", or "reference" for the plain interpreter.
+        bind: Arrays that fix arguments, by position. They are copied. A call takes the others.
+        threads: How many threads a call may use. By default, one for each usable core.
+        batch: The symbol that is the batch size.
+    """
+    source = read(program, bind)
+    return _core.compile(_request(source, device, threads, batch), source.unused)
+
+
+def explain(
+    program: Source,
+    device: str = "cpu",
+    bind: Mapping[int, object] | None = None,
+    threads: int | None = None,
+    *,
+    batch: str | None = None,
+    json: bool = False,
+    ir: bool = False,
+    assembly: bool = False,
+) -> str:
+    """Describes what `compile` makes of a program: its kernels, their ops and the memory plan.
+
+    With `json` the text is one JSON object. `ir` and `assembly` add the code at those levels.
+    """
+    return _core.explain(_request(read(program, bind), device, threads, batch), json, ir, assembly)
+
+
+def _request(
+    program: Program, device: str, threads: int | None, batch: str | None
+) -> _core._Request:
+    if not isinstance(device, str):
+        raise ArgumentError(f'device: expected a name such as "cpu", got {device!r}')
+    if threads is not None and not (isinstance(threads, int | np.integer) and 0 < threads < 2**31):
+        raise ArgumentError(f"threads: expected a positive count or None, got {threads!r}")
+    if not isinstance(batch, str | None):
+        raise ArgumentError(f"batch: expected the name of a symbol, got {batch!r}")
+    client = _client(device, threads or 0)
+    return client, program.code, program.name, program.bound_in_order(), batch
+
+
+@cache  # executables share a client's threads and pooled memory
+def _client(device: str, threads: int) -> object:
+    return _core.create_client(device, threads)

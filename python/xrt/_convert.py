@@ -1,0 +1,137 @@
+"""What the extension leaves to Python: element types, and arguments off the fast path."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ._errors import ArgumentError, UnavailableError
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike, NDArray
+
+    from ._core import Executable
+
+_names: dict[int, str] = {}
+_codes: dict[str, int] = {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TensorType:
+    """The type of an argument or a result. A symbolic size is an expression, such as "2*b + 1"."""
+
+    __module__ = "xrt"
+
+    dtype: np.dtype[Any]
+    shape: tuple[int | str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.dtype.name}[{', '.join(map(str, self.shape))}]"
+
+
+def library_path() -> bytes:
+    return os.fsencode(Path(__file__).with_name("libxrt.so"))
+
+
+def learn_dtype(code: int, name: str) -> None:
+    _names[code], _codes[name] = name, code
+
+
+@cache
+def numpy_dtype(code: int) -> np.dtype[Any]:
+    name = _names[code]
+    if hasattr(np, name):
+        return np.dtype(name)
+    try:
+        ml_dtypes = importlib.import_module("ml_dtypes")
+    except ImportError as error:
+        raise UnavailableError(f"NumPy needs the package ml_dtypes to hold {name}") from error
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+    return dtype
+
+
+@cache  # dtype.name takes microseconds
+def _code_of(dtype: np.dtype[Any]) -> int | None:
+    return _codes.get(dtype.name)
+
+
+def tensor_type(code: int, shape: tuple[int | str, ...]) -> TensorType:
+    return TensorType(dtype=numpy_dtype(code), shape=shape)
+
+
+def describe(executable: Executable) -> str:
+    arguments = ", ".join(map(str, executable.arguments))
+    results = ", ".join(map(str, executable.results))
+    return f"<xrt.Executable ({arguments}) -> ({results})>"
+
+
+def to_array(buffer: Any, dtype: DTypeLike | None, copy: bool | None) -> NDArray[Any]:
+    view: NDArray[Any] = np.ndarray(buffer.shape, buffer.dtype, buffer)
+    return np.array(view, dtype=dtype, copy=copy)
+
+
+def adapt(value: Any, position: int, expected: int) -> object:
+    """Returns an array in native byte order with its xrt_dtype, or else a DLPack capsule."""
+    try:
+        if isinstance(value, np.ndarray | np.generic):
+            return _typed(np.asarray(value))
+        if isinstance(value, int | float):
+            return _typed(_number(value, expected))
+        return _foreign(value)
+    except (BufferError, OverflowError, RuntimeError, TypeError, ValueError) as error:
+        raise ArgumentError(f"argument {position}: {error}") from error
+
+
+def _typed(array: NDArray[Any]) -> tuple[NDArray[Any], int]:
+    code = _code_of(array.dtype)
+    if code is None:
+        raise TypeError(f"XRT does not have the element type {array.dtype}")
+    if not array.dtype.isnative:
+        array = array.byteswap().view(array.dtype.newbyteorder())
+    return array, code
+
+
+def _number(value: float, expected: int) -> NDArray[Any]:
+    """A Python number takes its argument's type, if that is of its own kind or a wider one."""
+    kind = type(value).__name__
+    if not expected:
+        raise TypeError(f"expected an array or a NumPy scalar, got a Python {kind}")
+    dtype = numpy_dtype(expected)
+    if "float" in dtype.name or isinstance(value, bool):
+        return np.asarray(value).astype(dtype)
+    if isinstance(value, float) or dtype == np.bool_:
+        raise TypeError(f"expected {dtype.name}, got a Python {kind}")
+    array = np.asarray(value).astype(dtype)
+    if int(array) != value:
+        raise OverflowError(f"{value} is out of range for {dtype.name}")
+    return array
+
+
+def _foreign(value: Any) -> object:
+    if hasattr(value, "__dlpack__"):
+        try:
+            return _capsule(value)
+        except (BufferError, RuntimeError):
+            # JAX has types and shardings that DLPack cannot describe.
+            if not isinstance(getattr(value, "dtype", None), np.dtype):
+                raise
+    if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
+        return _typed(np.asarray(value))
+    try:
+        view = memoryview(value)
+    except TypeError:
+        raise TypeError(f"expected an array, got {type(value).__name__}") from None
+    return _typed(np.asarray(view))
+
+
+def _capsule(value: Any) -> object:
+    try:
+        return value.__dlpack__(max_version=(1, 0))
+    except TypeError:  # a producer from before DLPack 1.0
+        return value.__dlpack__()
