@@ -186,7 +186,7 @@ static uintptr_t name_within(ir_nodes body, const ir_node *n) {
 static bool spell_region(region_form *form, arena *a) {
   const ir_region *region = form->region;
   if (region->checks.n) return false;
-  ir_nodes body = ir_scoped_nodes(region, ir_scope(region), a);
+  ir_nodes body = ir_own_nodes(region, a);
   vec_push(a, &form->words, body.n);
   vec_each (item, body) {
     const ir_node *n = *item;

@@ -37,15 +37,15 @@ ir_nodes ir_live_nodes(const ir_graph *g, const ir_region *region, arena *a) {
 }
 
 typedef struct scoped_walk {
-  uint64_t scopes;
+  uint64_t scope;
   table seen;
-  ir_nodes found;
+  ir_nodes pending;
 } scoped_walk;
 
 static void reach(scoped_walk *w, const ir_node *n) {
-  if (!(n->scopes & w->scopes) || table_get(&w->seen, n->id)) return;
+  if (!(n->scopes & w->scope) || table_get(&w->seen, n->id)) return;
   table_put(&w->seen, n->id, n);
-  vec_push(w->seen.arena, &w->found, n);
+  vec_push(w->seen.arena, &w->pending, n);
 }
 
 static int by_id(const void *left, const void *right) {
@@ -53,16 +53,22 @@ static int by_id(const void *left, const void *right) {
   return (a->id > b->id) - (a->id < b->id);
 }
 
-ir_nodes ir_scoped_nodes(const ir_region *region, uint64_t scopes, arena *a) {
-  scoped_walk w = {.scopes = scopes, .seen = {.arena = a}};
+ir_nodes ir_own_nodes(const ir_region *region, arena *a) {
+  scoped_walk w = {.scope = ir_scope(region), .seen = {.arena = a}};
+  ir_nodes own = {0};
   vec_each (n, region->parameters) reach(&w, *n);
   vec_each (n, region->results) reach(&w, *n);
-  for (size_t next = 0; next < w.found.n; next++) {
-    const ir_node *n = w.found.at[next];
+  while (w.pending.n) {
+    const ir_node *n = w.pending.at[--w.pending.n];
+    if (n->scopes >> region->depth == 1) vec_push(a, &own, n);
     for (size_t i = 0; i < n->n_in; i++) reach(&w, n->in[i]);
+    for (size_t i = 0; i < n->n_regions; i++) {
+      if (n->regions[i]->depth <= region->depth) continue; // it can capture nothing of ours
+      vec_each (result, n->regions[i]->results) reach(&w, *result);
+    }
   }
-  if (w.found.n) qsort(w.found.at, w.found.n, sizeof *w.found.at, by_id);
-  return w.found;
+  if (own.n) qsort(own.at, own.n, sizeof *own.at, by_id);
+  return own;
 }
 
 // Patterns

@@ -89,8 +89,8 @@ typedef VEC(const ir_node *) ir_nodes;
 
 // What the compiler could not prove, and so the call checks.
 typedef struct ir_check {
-  const expr *value; // must be at least 0
-  bool exact;        // must be 0
+  const expr *value;   // must be at least 0
+  bool exact;          // must be 0
   const char *message; // whole, with its place; {0}, {1}, ... stand for `shown`
   expr_list shown;
 } ir_check;
@@ -100,7 +100,7 @@ typedef VEC(ir_check) ir_checks;
 struct ir_region {
   int depth; // 0 for the program itself; above that of each region whose parameters it uses
   ir_nodes parameters, results;
-  ir_checks checks; // run in order, each time the region is entered
+  ir_checks checks;      // run in order, each time the region is entered
   const ir_region *home; // of the nodes made in it before its first check
 };
 
@@ -122,7 +122,7 @@ typedef struct ir_graph {
   expr_pool exprs;
   table types, attrs, interned;
   table region_forms, equal_regions; // see intern.c
-  ir_nodes nodes; // by id, dead ones too
+  ir_nodes nodes;                    // by id, dead ones too
   const char *name;
 
   const ir_region *main; // its parameters are the arguments of a call, and all are tensors
@@ -136,9 +136,9 @@ void ir_graph_free(ir_graph *g);
 // The nodes that the results of `region` need, in id order, those of inner regions included.
 // The parameters of every region reached are among them, used or not.
 ir_nodes ir_live_nodes(const ir_graph *g, const ir_region *region, arena *a);
-// Of those, the nodes with one of these scopes, but for any that lie in inner regions alone. It
-// costs what it returns, whatever the size of the graph.
-ir_nodes ir_scoped_nodes(const ir_region *region, uint64_t scopes, arena *a);
+// Of those, the nodes whose innermost scope is that of `region`. The cost is that of the region,
+// whatever the size of the graph.
+ir_nodes ir_own_nodes(const ir_region *region, arena *a);
 
 static inline uint64_t ir_scope(const ir_region *region) { return UINT64_C(1) << region->depth; }
 static inline bool ir_is_tuple(const ir_node *n) { return n->type->dtype == 0; }
