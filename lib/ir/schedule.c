@@ -27,16 +27,19 @@ typedef struct scheduler {
 
 static int level(const block *b) {
   int n = 0;
-  for (; b->parent; b = b->parent) n++;
+  for (; b; b = b->parent) n++;
   return n;
 }
 
+// The innermost block around both. `a` may be NULL.
 static block *meet(block *a, block *b) {
   if (!a || a == b) return b;
-  int excess = level(a) - level(b);
-  for (; excess > 0; excess--) a = a->parent;
-  for (; excess < 0; excess++) b = b->parent;
-  while (a != b) a = a->parent, b = b->parent;
+  for (int excess = level(a) - level(b); a != b && a && b;) {
+    if (excess > 0)
+      a = a->parent, excess--;
+    else
+      b = b->parent, excess++;
+  }
   return a;
 }
 
@@ -75,7 +78,6 @@ ir_schedule ir_schedule_graph(const ir_graph *g, arena *a) {
   for (size_t k = s.live.n; k-- > 0;) {
     const ir_node *n = s.live.at[k];
     block *b = w.meets[n->id] = choose_block(&w, n);
-    s.places[n->id] = b->region;
     for (size_t i = 0; i < n->n_in; i++) {
       uint32_t id = n->in[i]->id;
       w.meets[id] = meet(w.meets[id], b);
@@ -83,7 +85,11 @@ ir_schedule ir_schedule_graph(const ir_graph *g, arena *a) {
     }
     for (size_t i = 0; i < n->n_regions; i++) attach(&w, n->regions[i], b, n->op != OP_CASE);
   }
-  vec_each (n, s.live) vec_push(a, &w.meets[(*n)->id]->nodes, *n);
+  vec_each (n, s.live) {
+    block *b = w.meets[(*n)->id];
+    s.places[(*n)->id] = b->region;
+    vec_push(a, &b->nodes, *n);
+  }
   return s;
 }
 
