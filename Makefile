@@ -61,7 +61,7 @@ record = @mkdir -p $(@D) && echo '$(1)' | cmp -s - $@ || echo '$(1)' > $@
 .DELETE_ON_ERROR:
 .SECONDARY: $(call objects,$(C_SOURCES))
 .PHONY: all hosts demo bench test test-c test-sanitized test-avx2 test-python test-exports \
-  test-examples conformance lint lint-c lint-python format package clean help FORCE
+  test-examples conformance lint lint-layout lint-c lint-python format package clean help FORCE
 
 # Building
 
@@ -176,10 +176,14 @@ conformance: package ## run the conformance cases in ../shared/conformance, if t
 
 PYTHON_INCLUDE = $(shell python3 -c "import sysconfig; print(sysconfig.get_path('include'))")
 
-lint: lint-c lint-python ## check the layout and run clang-tidy, ruff and mypy
+lint: ## check the layout and run clang-tidy, ruff and mypy
+	@tools/packages check build test
+	@+$(SUBMAKE) --keep-going lint-layout lint-c lint-python
+
+lint-layout:
+	$(Q)clang-format --dry-run --Werror $(C_SOURCES) $(EXTENSION_SOURCES) $(HEADERS)
 
 lint-c: $(addprefix tidy/,$(C_SOURCES) $(EXTENSION_SOURCES))
-	$(Q)clang-format --dry-run --Werror $(C_SOURCES) $(EXTENSION_SOURCES) $(HEADERS)
 
 tidy/%.c: FORCE
 	@echo "clang-tidy $*.c"
