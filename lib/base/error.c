@@ -1,7 +1,9 @@
 #include "base/error.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct xrt_error {
   xrt_code code;
@@ -44,6 +46,27 @@ xrt_error *error_prefix(xrt_error *error, const char *format, ...) {
   xrt_error_release(prefix);
   xrt_error_release(error);
   return whole;
+}
+
+xrt_error *error_from_template(const char *message, const int64_t *values, size_t n) {
+  size_t room = 7 * strlen(message) + 1; // three characters become at most twenty
+  xrt_error *error = malloc(sizeof *error + room);
+  if (!error) return error_out_of_memory();
+  char *filled = (char *)(error + 1);
+  size_t length = 0;
+  for (const char *c = message; *c; c++) {
+    char *end = NULL;
+    size_t i = c[0] == '{' && c[1] >= '0' && c[1] <= '9' ? strtoul(c + 1, &end, 10) : n;
+    if (i < n && *end == '}') {
+      length += (size_t)snprintf(filled + length, room - length, "%" PRId64, values[i]);
+      c = end;
+    } else {
+      filled[length++] = *c;
+    }
+  }
+  filled[length] = 0;
+  *error = (xrt_error){XRT_INVALID_ARGUMENT, filled};
+  return error;
 }
 
 xrt_code xrt_error_code(const xrt_error *error) { return error ? error->code : XRT_OK; }

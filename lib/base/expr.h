@@ -4,6 +4,9 @@
 // a polynomial whose variables are atoms: symbols, floordiv, mod, min, max and select. A static
 // size is just a constant expression. Arithmetic is exact; a coefficient that overflows 64 bits or
 // an expression that outgrows the limits sets the pool's `overflowed` flag.
+//
+// One thing is taken on trust: where an index is divided by a size, that size is not 0. It is a
+// dimension of the tensor being indexed, so otherwise there would be no element to ask for.
 #pragma once
 
 #include "base/table.h"
@@ -33,9 +36,9 @@ struct expr {
   size_t n;
   const expr *const *in;
   const int64_t *coefficients;
-  int64_t min, max; // bounds on the value; INT64_MIN and INT64_MAX stand for none
-  int depth;        // of nested operands
-  bool has_index;   // whether an index symbol occurs in it
+  int64_t min, max;  // bounds on the value; INT64_MIN and INT64_MAX stand for none
+  int depth;         // of nested operands
+  bool has_index;    // whether an index symbol occurs in it
   const char *name;  // of a symbol
   const expr *limit; // of an index symbol, which lies in [0, limit)
 };
@@ -43,6 +46,7 @@ struct expr {
 typedef struct expr_pool {
   arena *arena;
   table interned;
+  table proofs; // what expr_proves_nonnegative has answered
   uint32_t count;
   bool overflowed;
 } expr_pool;
