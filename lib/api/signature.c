@@ -1,0 +1,47 @@
+#include "api/signature.h"
+
+#include <string.h>
+
+static const char *copy_string(arena *a, const char *s) { return arena_copy(a, s, strlen(s) + 1); }
+
+static program_tensor link_tensor(tape_writer *w, const ir_type *type) {
+  size_t rank = (size_t)type->dims.n;
+  int64_t *dims = arena_new(w->arena, int64_t, rank);
+  const char **sizes = arena_new(w->arena, const char *, rank);
+  size_ref *refs = arena_new(w->arena, size_ref, rank);
+  for (size_t axis = 0; axis < rank; axis++) {
+    const expr *size = type->dims.at[axis];
+    dims[axis] = expr_is_constant(size) ? size->value : -1;
+    sizes[axis] = copy_string(w->arena, expr_string(size));
+    refs[axis] = tape_add(w, size);
+  }
+  return (program_tensor){{rank, dims, sizes, type->dtype}, refs, tape_add(w, ir_bytes(type))};
+}
+
+program_checks link_checks(tape_writer *w, const ir_checks *checks) {
+  program_checks linked = {0};
+  vec_each (check, *checks) {
+    program_check c = {.value = tape_add(w, check->value),
+                       .exact = check->exact,
+                       .message = copy_string(w->arena, check->message)};
+    vec_each (shown, check->shown) vec_push(w->arena, &c.shown, tape_add(w, *shown));
+    vec_push(w->arena, &linked, c);
+  }
+  return linked;
+}
+
+static size_ref link_symbol(program *p, tape_writer *w, const ir_symbol *s) {
+  if (s->source == SYMBOL_DERIVED) return tape_define(w, s->symbol, s->value);
+  program_input input = {tape_input(w, s->symbol), s->parameter, s->position,
+                         s->source == SYMBOL_ELEMENT};
+  vec_push(w->arena, &p->inputs, input);
+  return input.value;
+}
+
+void link_signature(program *p, tape_writer *w, const ir_graph *g) {
+  vec_each (s, g->symbols) vec_push(w->arena, &p->symbols, link_symbol(p, w, s));
+  if (g->batch) p->batch_size = tape_add(w, g->batch);
+  p->checks = link_checks(w, &g->main->checks);
+  vec_each (n, g->main->parameters) vec_push(w->arena, &p->arguments, link_tensor(w, (*n)->type));
+  vec_each (n, g->main->results) vec_push(w->arena, &p->results, link_tensor(w, (*n)->type));
+}

@@ -1,0 +1,150 @@
+#include "runtime/launch.h"
+
+enum {
+  TASK_CYCLES = 4000,    // less work than this is not worth handing to another thread
+  TASKS_PER_THREAD = 4,  // so that a thread that falls behind can be helped
+  TILE_BYTES = 32 << 10, // a tile of rows should stay in the first cache
+  AMPLE_FRACTION = 4,    // below this share of the ample rows, threads had better split columns
+};
+
+static int64_t size_of(const workspace *w, size_ref ref) { return max_i64(w->values[ref], 0); }
+
+static int64_t grains_in(const workspace *w, const program_range *r) {
+  return ceil_divide(size_of(w, r->extent), r->grain);
+}
+
+// Layout
+
+// Cuts the longer side each time, so that a task reads little for the work that it does.
+static stage_layout lay_out_stage(const workspace *w, const program_stage *s, int64_t threads) {
+  int64_t tasks = size_of(w, s->work) / TASK_CYCLES;
+  int64_t major_grains = grains_in(w, &s->major), minor_grains = grains_in(w, &s->minor);
+  double major_length = (double)size_of(w, s->major.extent) * (double)s->major.width;
+  double minor_length = (double)size_of(w, s->minor.extent) * (double)s->minor.width;
+  stage_layout l = {1, 1};
+  tasks = threads > 1 ? min_i64(tasks, threads * TASKS_PER_THREAD) : 1;
+  for (int64_t factor = min_i64(threads, tasks); factor > 1; factor = 2) {
+    if (l.major_parts * l.minor_parts * factor > tasks) break;
+    int64_t major_room = major_grains / l.major_parts, minor_room = minor_grains / l.minor_parts;
+    if (major_room < 2 && minor_room < 2) break;
+    bool longer = major_length * (double)l.minor_parts >= minor_length * (double)l.major_parts;
+    if (min_i64(major_room, minor_room) < factor ? major_room >= minor_room : longer)
+      l.major_parts *= min_i64(factor, major_room);
+    else
+      l.minor_parts *= min_i64(factor, minor_room);
+  }
+  return l;
+}
+
+// 0 if there are too few rows to keep the threads busy with tiles.
+static int64_t choose_tile_rows(const workspace *w, const program_kernel *k, int64_t threads) {
+  int64_t rows = size_of(w, k->rows);
+  if (k->stages.n == 1 || rows < 2) return 0;
+  if (threads > 1 && rows < threads * ceil_divide(k->ample_rows, AMPLE_FRACTION)) return 0;
+  if (rows < threads * TASKS_PER_THREAD && rows % threads != 0) return 0;
+  int64_t wanted = max_i64(TILE_BYTES / max_i64(size_of(w, k->row_footprint), 1), k->ample_rows);
+  int64_t tiles = ceil_divide(ceil_divide(rows, wanted), threads) * threads;
+  return min_i64(rows, ceil_divide(ceil_divide(rows, tiles), k->row_grain) * k->row_grain);
+}
+
+int64_t launch_lay_out(workspace *w, const program_kernel *k) {
+  int64_t threads = (int64_t)thread_pool_size(w->client->threads), work = 0;
+  vec_each (s, k->stages) {
+    w->stages[s->id] = lay_out_stage(w, s, threads);
+    work += min_i64(size_of(w, s->work), INT32_MAX);
+  }
+  kernel_layout *l = &w->kernels[k->id];
+  l->parallel = threads > 1 && work / TASK_CYCLES >= 2;
+  l->tile_rows = choose_tile_rows(w, k, l->parallel ? threads : 1);
+  l->tile_bytes = 0;
+  int64_t rows = l->tile_rows ? l->tile_rows : size_of(w, k->rows), bytes;
+  for (size_t i = 0; i < k->local_slots.n; i++) {
+    if (__builtin_mul_overflow(rows, size_of(w, k->local_slots.at[i]), &bytes) ||
+        bytes > EXPR_MAX_SIZE || l->tile_bytes > EXPR_MAX_SIZE)
+      return INT64_MAX;
+    w->local_offsets[k->first_local + i] = l->tile_bytes;
+    l->tile_bytes += round_up_to_line((size_t)bytes);
+  }
+  return (int64_t)l->tile_bytes * (l->tile_rows && l->parallel ? threads : 1);
+}
+
+// Running
+
+typedef struct job {
+  const workspace *workspace;
+  const program_kernel *kernel;
+  const program_stage *stage;
+} job;
+
+// A stage indexes a local as if all of its rows were there, so the address that it gets is that of
+// row 0, which may lie before the tile.
+static const frame *fill_frame(const job *j, const program_stage *s, size_t worker,
+                               const char *locals, int64_t first_row) {
+  const workspace *w = j->workspace;
+  frame *f = (frame *)(w->frames + worker * w->frame_bytes);
+  f->batch_size = w->values[w->program->batch_size];
+  f->sizes = w->symbols;
+  for (size_t i = 0; i < s->operands.n; i++) {
+    const program_operand *o = &s->operands.at[i];
+    if (o->is_local) {
+      uintptr_t tile = (uintptr_t)locals + w->local_offsets[j->kernel->first_local + o->index];
+      f->buffers[i] = (void *)(tile - (uintptr_t)(first_row * w->values[o->row_bytes]));
+    } else {
+      f->buffers[i] = w->addresses[o->index];
+    }
+  }
+  return f;
+}
+
+static void run_tile(void *context, size_t tile, size_t worker) {
+  const job *j = context;
+  const workspace *w = j->workspace;
+  const kernel_layout *l = &w->kernels[j->kernel->id];
+  int64_t first = (int64_t)tile * l->tile_rows;
+  int64_t end = min_i64(first + l->tile_rows, w->values[j->kernel->rows]);
+  vec_each (s, j->kernel->stages) {
+    int64_t per_row = w->values[s->major_per_row];
+    const frame *f = fill_frame(j, s, worker, w->locals + worker * l->tile_bytes, first);
+    s->function(f, first * per_row, end * per_row, 0, w->values[s->minor.extent]);
+  }
+}
+
+static int64_t cut(const workspace *w, const program_range *r, int64_t part, int64_t parts) {
+  return min_i64(grains_in(w, r) * part / parts * r->grain, w->values[r->extent]);
+}
+
+static void run_part(void *context, size_t part, size_t worker) {
+  const job *j = context;
+  const workspace *w = j->workspace;
+  const program_stage *s = j->stage;
+  stage_layout l = w->stages[s->id];
+  int64_t major = (int64_t)part / l.minor_parts, minor = (int64_t)part % l.minor_parts;
+  s->function(fill_frame(j, s, worker, w->locals, 0), cut(w, &s->major, major, l.major_parts),
+              cut(w, &s->major, major + 1, l.major_parts), cut(w, &s->minor, minor, l.minor_parts),
+              cut(w, &s->minor, minor + 1, l.minor_parts));
+}
+
+static void run_stage(job *j, const program_stage *s) {
+  const workspace *w = j->workspace;
+  int64_t parts = w->stages[s->id].major_parts * w->stages[s->id].minor_parts;
+  j->stage = s;
+  if (parts > 1)
+    thread_pool_run(w->client->threads, (size_t)parts, run_part, j);
+  else
+    s->function(fill_frame(j, s, 0, w->locals, 0), 0, w->values[s->major.extent], 0,
+                w->values[s->minor.extent]);
+}
+
+void launch(const workspace *w, const program_kernel *k) {
+  job j = {w, k, NULL};
+  const kernel_layout *l = &w->kernels[k->id];
+  if (!l->tile_rows) {
+    vec_each (s, k->stages) run_stage(&j, s);
+  } else if (l->parallel) {
+    size_t tiles = (size_t)ceil_divide(w->values[k->rows], l->tile_rows);
+    thread_pool_run(w->client->threads, tiles, run_tile, &j);
+  } else {
+    for (int64_t tile = 0; tile * l->tile_rows < w->values[k->rows]; tile++)
+      run_tile(&j, (size_t)tile, 0);
+  }
+}

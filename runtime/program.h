@@ -1,0 +1,109 @@
+// A compiled program, as data: sizes, checks, memory, kernels and steps.
+#pragma once
+
+#include "base/tape.h"
+#include "runtime/frame.h"
+
+// A place in a call's table of addresses: the arguments, the results, the constants, the slots.
+typedef uint32_t address_ref;
+
+typedef struct program_tensor {
+  xrt_tensor_type type;
+  const size_ref *dims;
+  size_ref bytes;
+} program_tensor;
+
+// A value of the tape that is read from an argument.
+typedef struct program_input {
+  size_ref value;
+  size_t argument, position;
+  bool is_element; // the integer at that flat index, and not the size of that axis
+} program_input;
+
+typedef struct program_check {
+  size_ref value; // must be at least 0
+  bool exact;     // must be 0
+  const char *message;
+  VEC(size_ref) shown;
+} program_check;
+
+typedef VEC(program_check) program_checks;
+
+// A loop of a stage that may be cut up among threads.
+typedef struct program_range {
+  size_ref extent;
+  int64_t grain; // cuts fall on multiples of it
+  int64_t width; // elements to an iteration; tiles are kept square by it. 0: cut this one last
+} program_range;
+
+typedef struct program_operand {
+  bool is_local;
+  uint32_t index;     // an address_ref, or the index of one of the kernel's local slots
+  size_ref row_bytes; // of a local
+} program_operand;
+
+typedef struct program_stage {
+  stage_function *function;
+  VEC(program_operand) operands;
+  program_range major, minor;
+  size_ref major_per_row;
+  size_ref work; // an estimate, in cycles
+  uint32_t id;   // unique in the program
+} program_stage;
+
+// Stages that are independent from row to row. A task carries a tile of rows through all of them,
+// and what only they use is local: it takes room for one tile a thread. With too few rows for that,
+// the stages run one after the other, each cut up by itself. The results have the same bits.
+typedef struct program_kernel {
+  VEC(program_stage) stages;
+  size_ref rows;
+  size_ref row_footprint;    // the bytes that one row touches
+  int64_t row_grain;         // tiles are multiples of this many rows
+  int64_t ample_rows;        // a tile of this many makes up for reading what all rows share
+  VEC(size_ref) local_slots; // the bytes of each, for one row
+  uint32_t id, first_local;  // counted over the program
+} program_kernel;
+
+typedef VEC(struct program_step) program_block;
+
+typedef enum program_step_kind {
+  STEP_LAUNCH, // `kernel`
+  STEP_COPY,   // `bytes` from `source` to `target`
+  STEP_FILL,   // `bytes` of `target` with the `item_size` bytes at `source`
+  STEP_LOOP,   // run blocks[0], and while the bool at `source` is true, blocks[1] and again
+  STEP_BRANCH, // run the block that the i32 at `source` picks, or the last
+  STEP_CHECK,  // `checks`
+} program_step_kind;
+
+typedef struct program_step {
+  program_step_kind kind;
+  const program_kernel *kernel;
+  address_ref source, target;
+  size_ref bytes;
+  size_t item_size;
+  VEC(program_block) blocks;
+  program_checks checks;
+} program_step;
+
+// Runs a whole program some other way than by steps.
+typedef xrt_error *program_interpreter(const void *context, const int64_t *symbols,
+                                       const void *const *arguments, void *const *results);
+
+typedef struct program {
+  VEC(program_tensor) arguments, results;
+  tape tape;
+  VEC(program_input) inputs;
+  VEC(size_ref) symbols; // the frame's `sizes`
+  size_ref batch_size;
+  program_checks checks;
+
+  VEC(const void *) constants;
+  VEC(VEC(size_ref)) slots; // the bytes of each temporary that takes its turn in the slot
+  VEC(const program_kernel *) kernels;
+  uint32_t stage_count, local_count;
+  size_t most_operands; // of any stage
+  program_block steps;
+
+  program_interpreter *interpreter; // if given, it runs in place of the steps
+  const void *context;
+} program;

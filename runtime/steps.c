@@ -1,0 +1,56 @@
+#include "runtime/steps.h"
+
+#include "runtime/launch.h"
+
+#include <string.h>
+
+// Doubles what is filled until a block of it is as large as suits the cache.
+static void fill(char *target, size_t bytes, const void *item, size_t item_size) {
+  enum { BLOCK = 8 << 10 };
+  if (bytes) memcpy(target, item, item_size);
+  for (size_t done = item_size; done < bytes;) {
+    size_t size = done < BLOCK ? done : BLOCK;
+    size = size < bytes - done ? size : bytes - done;
+    memcpy(target + done, target, size);
+    done += size;
+  }
+}
+
+static xrt_error *run_block(const workspace *w, const program_block *steps);
+
+static xrt_error *run_loop(const workspace *w, const program_step *s) {
+  for (;;) {
+    XRT_TRY(run_block(w, &s->blocks.at[0]));
+    if (!*(const char *)w->addresses[s->source]) return NULL;
+    XRT_TRY(run_block(w, &s->blocks.at[1]));
+  }
+}
+
+static xrt_error *run_branch(const workspace *w, const program_step *s) {
+  uint32_t index = *(const uint32_t *)w->addresses[s->source];
+  return run_block(w, &s->blocks.at[index < s->blocks.n ? index : s->blocks.n - 1]);
+}
+
+static xrt_error *run_block(const workspace *w, const program_block *steps) {
+  void *const *at = w->addresses;
+  vec_each (s, *steps) {
+    switch (s->kind) {
+    case STEP_LAUNCH: launch(w, s->kernel); break;
+    case STEP_COPY: memcpy(at[s->target], at[s->source], (size_t)w->values[s->bytes]); break;
+    case STEP_FILL:
+      fill(at[s->target], (size_t)w->values[s->bytes], at[s->source], s->item_size);
+      break;
+    case STEP_LOOP: XRT_TRY(run_loop(w, s)); break;
+    case STEP_BRANCH: XRT_TRY(run_branch(w, s)); break;
+    case STEP_CHECK: XRT_TRY(workspace_check(w, &s->checks)); break;
+    }
+  }
+  return NULL;
+}
+
+xrt_error *run_program(const workspace *w) {
+  const program *p = w->program;
+  if (!p->interpreter) return run_block(w, &p->steps);
+  return p->interpreter(p->context, w->symbols, (const void *const *)w->addresses,
+                        w->addresses + p->arguments.n);
+}

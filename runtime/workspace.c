@@ -1,0 +1,114 @@
+#include "runtime/workspace.h"
+
+#include "runtime/launch.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+// Hands out the next part of one allocation. With no base, it only counts.
+static void *carve(char *base, size_t *used, size_t size) {
+  *used += round_up_to_line(size);
+  return base ? base + *used - round_up_to_line(size) : NULL;
+}
+
+static size_t carve_tables(workspace *w, char *base) {
+  const program *p = w->program;
+  size_t addresses = p->arguments.n + p->results.n + p->constants.n + p->slots.n, used = 0;
+  carve(base, &used, sizeof *w);
+  w->values = carve(base, &used, p->tape.n * sizeof *w->values);
+  w->symbols = carve(base, &used, p->symbols.n * sizeof *w->symbols);
+  w->addresses = carve(base, &used, addresses * sizeof *w->addresses);
+  w->results = carve(base, &used, p->results.n * sizeof(xrt_buffer *));
+  w->kernels = carve(base, &used, p->kernels.n * sizeof *w->kernels);
+  w->stages = carve(base, &used, p->stage_count * sizeof *w->stages);
+  w->local_offsets = carve(base, &used, p->local_count * sizeof *w->local_offsets);
+  w->frames = carve(base, &used, thread_pool_size(w->client->threads) * w->frame_bytes);
+  return used;
+}
+
+workspace *workspace_create(const program *p, xrt_client *client) {
+  workspace w = {.program = p, .client = client};
+  w.frame_bytes = round_up_to_line(sizeof(frame) + p->most_operands * sizeof(void *));
+  size_t size = carve_tables(&w, NULL);
+  char *base = aligned_alloc(MEMORY_ALIGNMENT, size);
+  if (!base) return NULL;
+  memset(base, 0, size);
+  carve_tables(&w, base);
+  for (size_t i = 0; i < p->constants.n; i++)
+    w.addresses[p->arguments.n + p->results.n + i] = (void *)p->constants.at[i];
+  return memcpy(base, &w, sizeof w);
+}
+
+void workspace_destroy(workspace *w) {
+  if (!w) return;
+  memory_discard(w->memory.data, w->memory.size);
+  memory_discard(w->staging.data, w->staging.size);
+  free(w);
+}
+
+xrt_error *workspace_grow(workspace *w, block *b, size_t size) {
+  if (b->data && size <= b->size) return NULL;
+  // A size that creeps up, as a cache's does, must not cost an allocation a call.
+  size_t roomy = b->size + b->size / 2 > size ? b->size + b->size / 2 : size;
+  memory_discard(b->data, b->size);
+  *b = (block){memory_take(w->client->memory, roomy), roomy};
+  if (!b->data) *b = (block){memory_take(w->client->memory, size), size};
+  if (b->data) return NULL;
+  b->size = 0;
+  return error_new(XRT_OUT_OF_MEMORY, "out of memory: the call needs %zu bytes to work in", size);
+}
+
+xrt_error *workspace_check(const workspace *w, const program_checks *checks) {
+  vec_each (check, *checks) {
+    int64_t value = w->values[check->value];
+    if (check->exact ? value == 0 : value >= 0) continue;
+    int64_t shown[32];
+    size_t n = check->shown.n < COUNT_OF(shown) ? check->shown.n : COUNT_OF(shown);
+    for (size_t i = 0; i < n; i++) shown[i] = w->values[check->shown.at[i]];
+    return error_from_template(check->message, shown, n);
+  }
+  return NULL;
+}
+
+static xrt_error *too_large(void) {
+  return error_new(XRT_INVALID_ARGUMENT, "at these sizes, a tensor exceeds 2^48 bytes");
+}
+
+xrt_error *workspace_find_sizes(workspace *w) {
+  const program *p = w->program;
+  w->laid_out = false;
+  bool exact = tape_run(&p->tape, w->values);
+  XRT_TRY(workspace_check(w, &p->checks));
+  if (!exact) return too_large();
+  for (size_t i = 0; i < p->symbols.n; i++) w->symbols[i] = w->values[p->symbols.at[i]];
+  return NULL;
+}
+
+// A size may be negative in a branch that will not run.
+static int64_t slot_bytes(const workspace *w, size_t slot) {
+  int64_t bytes = 0;
+  vec_each (member, w->program->slots.at[slot]) bytes = max_i64(bytes, w->values[*member]);
+  return bytes;
+}
+
+xrt_error *workspace_lay_out(workspace *w) {
+  const program *p = w->program;
+  size_t slots = 0;
+  int64_t locals = 0;
+  for (size_t i = 0; i < p->slots.n; i++) {
+    if (slot_bytes(w, i) > EXPR_MAX_SIZE || slots > EXPR_MAX_SIZE) return too_large();
+    slots += round_up_to_line((size_t)slot_bytes(w, i));
+  }
+  vec_each (kernel, p->kernels) locals = max_i64(locals, launch_lay_out(w, *kernel));
+  if (locals > EXPR_MAX_SIZE) return too_large();
+  // The spare line keeps the address of an empty tensor readable.
+  XRT_TRY(workspace_grow(w, &w->memory, slots + (size_t)locals + MEMORY_ALIGNMENT));
+
+  void **addresses = w->addresses + p->arguments.n + p->results.n + p->constants.n;
+  size_t used = 0;
+  for (size_t i = 0; i < p->slots.n; i++)
+    addresses[i] = carve(w->memory.data, &used, (size_t)slot_bytes(w, i));
+  w->locals = w->memory.data + used;
+  w->laid_out = true;
+  return NULL;
+}

@@ -1,0 +1,56 @@
+// What one call needs besides its arguments and results. A workspace is reused from call to call,
+// and remembers its layout, so a call at the same sizes works nothing out again.
+#pragma once
+
+#include "runtime/client.h"
+#include "runtime/program.h"
+
+// How a stage is cut up when it runs by itself.
+typedef struct stage_layout {
+  int64_t major_parts, minor_parts;
+} stage_layout;
+
+typedef struct kernel_layout {
+  int64_t tile_rows; // 0: the stages run one after the other
+  size_t tile_bytes; // of one thread's locals
+  bool parallel;
+} kernel_layout;
+
+typedef struct block {
+  char *data;
+  size_t size;
+} block;
+
+typedef struct workspace {
+  const program *program;
+  xrt_client *client;
+  bool laid_out;   // for the inputs that `values` holds
+  int64_t *values; // of the tape
+  int64_t *symbols;
+  void **addresses;
+  xrt_buffer **results; // kept here so that a new one reaches the caller only on success
+  kernel_layout *kernels;
+  stage_layout *stages;
+  size_t *local_offsets;
+  char *frames; // one for each thread
+  size_t frame_bytes;
+  block memory;  // the slots, then `locals`
+  char *locals;  // shared by all kernels
+  block staging; // dense copies of strided arguments and results
+} workspace;
+
+// NULL when memory runs out.
+workspace *workspace_create(const program *p, xrt_client *client);
+void workspace_destroy(workspace *w);
+
+// Evaluates the sizes from the inputs in `values`, and runs the program's checks.
+XRT_MUST_USE xrt_error *workspace_find_sizes(workspace *w);
+// Then chooses the tiles, and turns the sizes of slots into addresses.
+XRT_MUST_USE xrt_error *workspace_lay_out(workspace *w);
+// Makes `b` at least that large. Its contents are lost.
+XRT_MUST_USE xrt_error *workspace_grow(workspace *w, block *b, size_t size);
+XRT_MUST_USE xrt_error *workspace_check(const workspace *w, const program_checks *checks);
+
+static inline size_t round_up_to_line(size_t size) {
+  return (size + MEMORY_ALIGNMENT - 1) / MEMORY_ALIGNMENT * MEMORY_ALIGNMENT;
+}
