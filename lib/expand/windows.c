@@ -1,0 +1,276 @@
+// Ops that slide a window. Each is a padding, a view of the windows, and a dot or a reduction.
+#include "expand/expand.h"
+#include "ir/require.h"
+#include "ir/rewrite.h"
+
+static const expr *padded_size(ir_builder *b, const expr *size, const expr *low, const expr *high,
+                               const expr *stride) {
+  const expr *spread = expr_offset(expr_mul(expr_offset(size, -1), stride), 1);
+  if (!expr_is(stride, 1)) spread = expr_max(spread, ir_int(b, 0));
+  return expr_add(spread, expr_add(low, high));
+}
+
+const ir_node *expand_pad(ir_builder *b, const ir_node *x, const ir_node *fill, const ir_sizes *low,
+                          const ir_sizes *high, const ir_sizes *strides) {
+  if (!expect_rank(b, x, low->n, "the operand")) return b->poison;
+  ir_sizes dims = x->type->dims;
+  for (int k = 0; k < dims.n; k++)
+    dims.at[k] = padded_size(b, dims.at[k], low->at[k], high->at[k], strides->at[k]);
+  return ir_pad(b, x, fill, low, &dims, strides);
+}
+
+// Pads the axes from `first` on. Here padding may crop more than there is, which leaves nothing.
+static const ir_node *pad_for_window(ir_builder *b, const ir_node *x, const ir_node *fill,
+                                     const expand_window *w, int first) {
+  if (ir_failed(b)) return b->poison;
+  ir_sizes dims = x->type->dims;
+  ir_sizes starts = ir_sizes_repeat(ir_int(b, 0), dims.n);
+  ir_sizes strides = ir_sizes_repeat(ir_int(b, 1), dims.n);
+  for (int k = 0; k < w->low.n; k++) {
+    const expr *stride = w->base_dilations.at[k];
+    const expr *size = padded_size(b, dims.at[first + k], w->low.at[k], w->high.at[k], stride);
+    if (size != dims.at[first + k]) dims.at[first + k] = expr_max(size, ir_int(b, 0));
+    starts.at[first + k] = w->low.at[k];
+    strides.at[first + k] = stride;
+  }
+  return ir_pad(b, x, fill, &starts, &dims, &strides);
+}
+
+// Convolution
+
+// Makes two axes of one, of which the first has the size `groups`.
+static const ir_node *split_axis(ir_builder *b, const ir_node *x, int axis, int64_t groups,
+                                 const char *what) {
+  if (ir_failed(b)) return b->poison;
+  ir_sizes dims = {0};
+  for (int k = 0; k < ir_rank(x); k++) {
+    const expr *size = ir_dim(x, k);
+    if (k == axis) {
+      const expr *count = ir_int(b, groups);
+      ir_require_equal(b, expr_mod(size, count), ir_int(b, 0), "the %s modulo the groups", what);
+      dims.at[dims.n++] = count;
+      size = expr_floordiv(size, count);
+    }
+    dims.at[dims.n++] = size;
+  }
+  return ir_reshape(b, x, &dims);
+}
+
+// Moves an axis to a later place.
+static const ir_node *move_axis(ir_builder *b, const ir_node *x, int from, int to) {
+  ir_axes order = ir_axes_range(0, ir_rank(x));
+  for (int k = from; k < to; k++) order.at[k] = (int8_t)(k + 1);
+  order.at[to] = (int8_t)from;
+  return ir_transpose(b, x, order);
+}
+
+// [batch, spatial..., (group,) input feature]
+static const ir_node *arrange_input(ir_builder *b, const ir_node *x,
+                                    const expand_convolution_shape *shape, int n_spatial) {
+  x = ir_transpose(b, x, shape->input);
+  if (shape->feature_groups > 1)
+    return split_axis(b, x, n_spatial + 1, shape->feature_groups, "input features");
+  if (shape->batch_groups == 1) return x;
+  return move_axis(b, split_axis(b, x, 0, shape->batch_groups, "batch size"), 0, n_spatial + 1);
+}
+
+// [spatial..., (group,) input feature, output feature]
+static const ir_node *arrange_kernel(ir_builder *b, const ir_node *kernel,
+                                     const expand_convolution_shape *shape, int n_spatial,
+                                     int64_t groups) {
+  kernel = ir_reverse(b, ir_transpose(b, kernel, shape->kernel), shape->reversed);
+  if (groups == 1) return kernel;
+  kernel = split_axis(b, kernel, n_spatial + 1, groups, "output features");
+  return move_axis(b, kernel, n_spatial, n_spatial + 1);
+}
+
+// From the dot's [(group,) batch, spatial..., output feature].
+static const ir_node *arrange_output(ir_builder *b, const ir_node *y, const ir_axes *output,
+                                     bool has_groups) {
+  if (ir_failed(b)) return b->poison;
+  ir_axes order = {0};
+  ir_sizes dims = {.n = output->n};
+  for (int k = 0; k < output->n; k++) {
+    int from = ir_axes_find(output, k) + has_groups;
+    dims.at[k] = ir_dim(y, from);
+    if (has_groups && from == output->n) {
+      order.at[order.n++] = 0;
+      dims.at[k] = expr_mul(dims.at[k], ir_dim(y, 0));
+    }
+    order.at[order.n++] = (int8_t)from;
+  }
+  return ir_reshape(b, ir_transpose(b, y, order), &dims);
+}
+
+static bool expect_convolution(ir_builder *b, const expand_convolution_shape *shape) {
+  int rank = shape->window.strides.n + 2;
+  if (shape->feature_groups < 1 || shape->batch_groups < 1 ||
+      (shape->feature_groups > 1 && shape->batch_groups > 1))
+    ir_fail(b, XRT_INVALID_PROGRAM,
+            "expected positive group counts, one of them 1, got %lld and %lld",
+            (long long)shape->feature_groups, (long long)shape->batch_groups);
+  return expect_length(b, shape->input.n, rank, "input dimensions") &&
+         expect_length(b, shape->kernel.n, rank, "kernel dimensions") &&
+         expect_length(b, shape->output.n, rank, "output dimensions") &&
+         expect_axes(b, &shape->output, rank, "output dimensions");
+}
+
+const ir_node *expand_convolution(ir_builder *b, const ir_node *x, const ir_node *kernel,
+                                  const expand_convolution_shape *shape, xrt_dtype dtype) {
+  if (!expect_convolution(b, shape)) return b->poison;
+  const expand_window *w = &shape->window;
+  int n_spatial = w->strides.n;
+  int64_t groups = shape->feature_groups * shape->batch_groups;
+  x = arrange_input(b, x, shape, n_spatial);
+  x = pad_for_window(b, x, ir_scalar(b, ir_dtype(x), 0), w, 1);
+  kernel = arrange_kernel(b, kernel, shape, n_spatial, groups);
+  if (ir_failed(b)) return b->poison;
+
+  int rank = ir_rank(x);
+  ir_dot_axes axes = {.lhs_contracted = ir_axes_range(rank, rank + n_spatial),
+                      .rhs_contracted = ir_axes_range(0, n_spatial)};
+  ir_sizes window = ir_sizes_pick(&kernel->type->dims, &axes.rhs_contracted);
+  axes.lhs_contracted.at[axes.lhs_contracted.n++] = (int8_t)(rank - 1);
+  axes.rhs_contracted.at[axes.rhs_contracted.n++] = (int8_t)(rank - 2);
+  if (groups > 1) {
+    axes.lhs_batch = ir_axes_range(n_spatial + 1, n_spatial + 2);
+    axes.rhs_batch = ir_axes_range(n_spatial, n_spatial + 1);
+  }
+  x = ir_windows(b, x, ir_axes_range(1, n_spatial + 1), &window, &w->strides, &w->dilations);
+  return arrange_output(b, ir_dot(b, x, kernel, axes, dtype), &shape->output, groups > 1);
+}
+
+// Reductions of windows
+
+static const ir_node **new_nodes(ir_builder *b, size_t n) {
+  return arena_new(&b->graph->arena, const ir_node *, n);
+}
+
+// The axes along which a window is more than one element at each place.
+static ir_axes sliding_axes(const expand_window *w) {
+  ir_axes axes = {0};
+  for (int k = 0; k < w->dims.n; k++)
+    if (!expr_is(w->dims.at[k], 1) || !expr_is(w->strides.at[k], 1)) axes.at[axes.n++] = (int8_t)k;
+  return axes;
+}
+
+static const ir_node *reduce_windows(ir_builder *b, const ir_node *const *xs,
+                                     const ir_node *const *inits, size_t n, const expand_window *w,
+                                     const ir_region *combine) {
+  ir_axes axes = sliding_axes(w);
+  ir_sizes dims = ir_sizes_pick(&w->dims, &axes);
+  ir_sizes strides = ir_sizes_pick(&w->strides, &axes);
+  ir_sizes dilations = ir_sizes_pick(&w->dilations, &axes);
+  const ir_node **windows = new_nodes(b, n);
+  for (size_t i = 0; i < n; i++) {
+    const ir_node *padded = pad_for_window(b, xs[i], inits[i], w, 0);
+    windows[i] = ir_windows(b, padded, axes, &dims, &strides, &dilations);
+  }
+  return ir_reduce(b, windows, inits, n, ir_axes_range(w->dims.n, w->dims.n + axes.n), combine);
+}
+
+// Whether each window holds all the elements up to its own, or all from its own on, along `axis`.
+static bool is_cumulative(const ir_node *x, const expand_window *w, int axis) {
+  for (int k = 0; k < w->dims.n; k++) {
+    if (!expr_is(w->strides.at[k], 1) || !expr_is(w->dilations.at[k], 1) ||
+        !expr_is(w->base_dilations.at[k], 1))
+      return false;
+    if (!expr_is(w->low.at[k], 0) && !expr_is(w->high.at[k], 0)) return false;
+    if (expr_add(w->low.at[k], w->high.at[k]) != expr_offset(w->dims.at[k], -1)) return false;
+  }
+  return w->dims.at[axis] == ir_dim(x, axis);
+}
+
+// Padding repeats the init, and a scan does not. A sum from anything but zero would show that.
+static bool counts_its_init(const ir_region *combine, const ir_node *init) {
+  ir_op op = ir_region_monoid(combine);
+  if (op != OP_ADD && op != OP_MUL && op != OP_XOR) return false;
+  scalar value = 0;
+  if (!ir_is_splat(init, &value)) return true;
+  return scalar_to_double(ir_dtype(init), value) != (op == OP_MUL ? 1 : 0);
+}
+
+// (accumulators, elements) -> combine(elements, accumulators)
+static const ir_region *flip(ir_builder *b, const ir_region *combine, size_t n) {
+  if (ir_region_monoid(combine) != OP_COUNT) return combine;
+  const ir_node **arguments = new_nodes(b, 2 * n);
+  const ir_node **results = new_nodes(b, n);
+  ir_open(b);
+  for (size_t i = 0; i < 2 * n; i++)
+    arguments[(i + n) % (2 * n)] = ir_parameter(b, combine->parameters.at[i]->type);
+  ir_inline(b, combine, arguments, results);
+  return ir_close(b, results, n);
+}
+
+static void scan_along(ir_builder *b, const ir_node *const *xs, const ir_node *const *inits,
+                       size_t n, int axis, bool is_reversed, const ir_region *combine,
+                       const ir_node **results) {
+  ir_axes reversed = ir_axes_range(axis, axis + is_reversed);
+  const ir_node **in = new_nodes(b, n);
+  for (size_t i = 0; i < n; i++) in[i] = ir_reverse(b, xs[i], reversed);
+  const ir_node *scan = ir_scan(b, in, inits, n, axis, is_reversed ? flip(b, combine, n) : combine);
+  for (size_t i = 0; i < n; i++) results[i] = ir_reverse(b, ir_get(b, scan, i), reversed);
+}
+
+void expand_reduce_window(ir_builder *b, const ir_node *const *xs, const ir_node *const *inits,
+                          size_t n, const expand_window *window, const ir_region *combine,
+                          const ir_node **results) {
+  for (size_t i = 0; i < n; i++) {
+    results[i] = b->poison;
+    expect_rank(b, xs[i], window->dims.n, "the operand");
+  }
+  if (!n || !expect_combiner(b, combine, xs, n)) return;
+  ir_axes axes = sliding_axes(window);
+  if (axes.n == 1 && is_cumulative(xs[0], window, axes.at[0]) &&
+      !counts_its_init(combine, inits[0])) {
+    bool is_reversed = !expr_is(window->high.at[axes.at[0]], 0);
+    scan_along(b, xs, inits, n, axes.at[0], is_reversed, combine, results);
+    return;
+  }
+  const ir_node *reduced = reduce_windows(b, xs, inits, n, window, combine);
+  for (size_t i = 0; i < n; i++) results[i] = ir_get(b, reduced, i);
+}
+
+// Folds (value, position) pairs to the one that `select` prefers. A negative position marks
+// padding, or that nothing has been seen yet.
+static const ir_region *selection_region(ir_builder *b, const ir_region *select, xrt_dtype dtype) {
+  ir_open(b);
+  const ir_node *kept = ir_parameter(b, ir_scalar_type(b, dtype));
+  const ir_node *kept_at = ir_parameter(b, ir_scalar_type(b, XRT_I64));
+  const ir_node *next = ir_parameter(b, kept->type);
+  const ir_node *next_at = ir_parameter(b, kept_at->type);
+  const ir_node *zero = ir_scalar(b, XRT_I64, 0);
+  const ir_node *keep = b->poison;
+  ir_inline(b, select, (const ir_node *[]){kept, next}, &keep);
+  keep = ir_binary(b, OP_AND, keep, ir_binary(b, OP_LE, zero, kept_at));
+  keep = ir_binary(b, OP_OR, keep, ir_binary(b, OP_LT, next_at, zero));
+  const ir_node *value = ir_select(b, keep, kept, next);
+  return ir_close(b, (const ir_node *[]){value, ir_select(b, keep, kept_at, next_at)}, 2);
+}
+
+const ir_node *expand_select_and_scatter(ir_builder *b, const ir_node *x, const ir_node *source,
+                                         const ir_node *init, const expand_window *window,
+                                         const ir_region *select, const ir_region *combine) {
+  const ir_type *element = ir_scalar_type(b, ir_dtype(x));
+  const ir_type *test = ir_scalar_type(b, XRT_BOOL);
+  if (!expect_rank(b, x, window->dims.n, "the operand") ||
+      !expect_types(b, select->parameters, (const ir_type *[]){element, element}, 2,
+                    "parameters of select") ||
+      !expect_types(b, select->results, &test, 1, "results of select"))
+    return b->poison;
+
+  ir_sizes flat = {1, {x->type->count}};
+  const ir_node *positions = ir_iota(b, ir_tensor(b, XRT_I64, &flat), 0);
+  const ir_node *pairs[] = {x, ir_reshape(b, positions, &x->type->dims)};
+  const ir_node *none[] = {ir_scalar(b, ir_dtype(x), 0), ir_scalar(b, XRT_I64, (scalar)-1)};
+  const ir_region *prefer = selection_region(b, select, ir_dtype(x));
+  const ir_node *chosen = ir_get(b, reduce_windows(b, pairs, none, 2, window, prefer), 1);
+
+  ir_sizes dims = chosen->type->dims;
+  source = ir_conform(b, source, &dims, "the source");
+  dims.at[dims.n++] = ir_int(b, 1);
+  const ir_node *updates = ir_reshape(b, source, &dims);
+  const ir_node *start = ir_broadcast(b, init, &flat, (ir_axes){0});
+  const ir_node *sums = ir_scatter(b, &start, &updates, 1, &chosen, ir_axes_range(0, 1), combine);
+  return ir_reshape(b, ir_get(b, sums, 0), &x->type->dims);
+}

@@ -1,0 +1,112 @@
+// The way from a program's bytes to a graph, and the signature of its entry function.
+#include "import/import.h"
+
+#include "import/translate.h"
+
+#include <string.h>
+
+// @main, or else the only public function.
+static const mlir_op *find_entry(translator *t) {
+  const char *only = NULL;
+  size_t n_public = 0;
+  for (size_t i = 0; i < t->module->body.ops.n; i++) {
+    const mlir_op *op = t->module->body.ops.at[i];
+    const char *name = mlir_string(mlir_find(&op->attributes, "sym_name"));
+    const char *visibility = mlir_string(mlir_find(&op->attributes, "sym_visibility"));
+    if (!name || strcmp(op->name, "func.func") != 0) continue;
+    if (strcmp(name, "main") == 0) return find_function(t, name);
+    if (visibility && strcmp(visibility, "public") != 0) continue;
+    only = name;
+    n_public++;
+  }
+  return find_function(t, n_public == 1 ? only : "main");
+}
+
+// Each `?` is a symbol of its own, until the checks merge them.
+static const ir_node *free_argument(translator *t, const mlir_type *type) {
+  ir_graph *g = t->b->graph;
+  size_t parameter = t->b->region->parameters.n;
+  ir_sizes dims = {.n = type->rank};
+  for (int k = 0; k < dims.n; k++) {
+    if (type->dims[k] != MLIR_DYNAMIC) {
+      dims.at[k] = ir_int(t->b, type->dims[k]);
+      continue;
+    }
+    const char *name = arena_format(t->arena, "arg%zu_dim%d", parameter, k);
+    dims.at[k] = expr_symbol(&g->exprs, name, 0, EXPR_MAX_SIZE);
+    vec_push(&g->arena, &g->symbols,
+             (ir_symbol){dims.at[k], SYMBOL_DIMENSION, parameter, .position = (size_t)k});
+  }
+  return ir_parameter(t->b, ir_tensor(t->b, type->dtype, &dims));
+}
+
+static const ir_node *bound_argument(ir_builder *b, const mlir_type *type,
+                                     const import_binding *binding, size_t index) {
+  if (binding->dtype != type->dtype) {
+    const char *given = xrt_dtype_name(binding->dtype);
+    return ir_fail(b, XRT_INVALID_ARGUMENT, "expected bound argument %zu to be %s, got %s", index,
+                   xrt_dtype_name(type->dtype), given ? given : "an unknown type");
+  }
+  if (binding->rank != (size_t)type->rank)
+    return ir_fail(b, XRT_INVALID_ARGUMENT, "expected bound argument %zu to have rank %d, got %zu",
+                   index, type->rank, binding->rank);
+  ir_sizes dims = {.n = type->rank};
+  for (int k = 0; k < dims.n; k++) {
+    int64_t expected = type->dims[k] == MLIR_DYNAMIC ? max_i64(binding->dims[k], 0) : type->dims[k];
+    if (binding->dims[k] != expected)
+      return ir_fail(b, XRT_INVALID_ARGUMENT,
+                     "expected bound argument %zu dimension %d to be %lld, got %lld", index, k,
+                     (long long)expected, (long long)binding->dims[k]);
+    dims.at[k] = ir_int(b, expected);
+  }
+  return ir_constant(b, ir_tensor(b, type->dtype, &dims), binding->data);
+}
+
+static ir_nodes entry_arguments(translator *t, const mlir_op *entry,
+                                const import_options *options) {
+  mlir_types types = flatten_values(t, entry->regions.at[0].parameters);
+  for (size_t i = types.n; i < options->binding_count; i++)
+    if (options->bindings[i].data)
+      ir_fail(t->b, XRT_INVALID_ARGUMENT, "argument %zu is bound, but the program takes %zu", i,
+              types.n);
+  ir_nodes arguments = new_nodes(t, types.n);
+  for (size_t i = 0; i < types.n && expect_supported(t->b, types.at[i]); i++) {
+    bool is_bound = i < options->binding_count && options->bindings[i].data;
+    arguments.at[i] = is_bound ? bound_argument(t->b, types.at[i], &options->bindings[i], i)
+                               : free_argument(t, types.at[i]);
+  }
+  return arguments;
+}
+
+static xrt_error *translate_module(ir_graph *g, const mlir_module *module,
+                                   const import_options *options, arena *scratch) {
+  ir_builder b;
+  translator t;
+  ir_builder_init(&b, g);
+  translator_init(&t, &b, module, scratch);
+  ir_nodes results = {0};
+  const mlir_op *entry = find_entry(&t);
+  if (entry) {
+    b.location = (ir_location){entry->line, entry->column, NULL};
+    results = inline_function(&t, entry, entry_arguments(&t, entry, options));
+  }
+  xrt_error *error = ir_finish(&b, results.at, results.n);
+  if (!error) error = symbols_merge(&t.symbols, options->batch);
+  translator_free(&t);
+  return error;
+}
+
+xrt_error *import_program(ir_graph *g, const void *program, size_t size,
+                          const import_options *options) {
+  static const char bytecode_magic[] = {'M', 'L', '\xEF', 'R'};
+  static const import_options defaults = {0};
+  if (size >= sizeof bytecode_magic && memcmp(program, bytecode_magic, sizeof bytecode_magic) == 0)
+    return error_new(XRT_UNSUPPORTED,
+                     "%s: MLIR bytecode is not supported; pass the program as text", g->name);
+  arena scratch = arena_scratch(&g->arena);
+  mlir_module module;
+  xrt_error *error = mlir_parse_text(g->name, program, size, &scratch, &g->arena, &module);
+  if (!error) error = translate_module(g, &module, options ? options : &defaults, &scratch);
+  arena_free(&scratch);
+  return error;
+}

@@ -1,0 +1,50 @@
+#include "import/mlir.h"
+
+#include "base/expr.h"
+
+#include <string.h>
+
+const mlir_attr *mlir_find(const mlir_attr *dictionary, const char *name) {
+  if (!dictionary || dictionary->kind != ATTR_DICTIONARY) return NULL;
+  vec_each (item, dictionary->items)
+    if (strcmp(item->name, name) == 0) return item->value;
+  return NULL;
+}
+
+const mlir_attr *mlir_at(const mlir_attr *list, size_t index) {
+  bool present = list && list->kind == ATTR_LIST && index < list->items.n;
+  return present ? list->items.at[index].value : NULL;
+}
+
+const char *mlir_string(const mlir_attr *attr) {
+  return attr && attr->kind == ATTR_STRING ? attr->string : NULL;
+}
+
+static int tensor_integers(const mlir_attr *attr, int64_t *out, int capacity) {
+  if (!attr->data || !dtype_is(attr->type->dtype, CLASS_BITS)) return -1;
+  int64_t count = mlir_element_count(attr->type);
+  if (count > capacity) return -1;
+  xrt_dtype dtype = attr->type->dtype;
+  int64_t step = attr->is_splat ? 0 : dtype_of(dtype)->bytes;
+  for (int64_t i = 0; i < count; i++)
+    out[i] = scalar_to_int(dtype, scalar_load(dtype, (const char *)attr->data + i * step));
+  return (int)count;
+}
+
+int mlir_integers(const mlir_attr *attr, int64_t *out, int capacity) {
+  if (attr && attr->kind == ATTR_ELEMENTS) return tensor_integers(attr, out, capacity);
+  if (!attr || attr->kind != ATTR_LIST || attr->items.n > (size_t)capacity) return -1;
+  vec_each (item, attr->items) {
+    if (item->value->kind != ATTR_INTEGER) return -1;
+    *out++ = item->value->integer;
+  }
+  return (int)attr->items.n;
+}
+
+int64_t mlir_element_count(const mlir_type *type) {
+  int64_t count = 1;
+  for (int k = 0; k < type->rank; k++) {
+    if (type->dims[k] < 0 || __builtin_mul_overflow(count, type->dims[k], &count)) return -1;
+  }
+  return count <= EXPR_MAX_SIZE ? count : -1;
+}

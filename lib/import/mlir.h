@@ -1,0 +1,95 @@
+// An MLIR module as a tree in its generic form: what a reader makes and the translator takes.
+//
+// A reader checks syntax alone. What XRT lacks, such as a complex type, is kept by name, so that
+// the translator can refuse it at the op that uses it.
+#pragma once
+
+#include "base/dtype.h"
+#include "base/vec.h"
+
+enum {
+  MLIR_DYNAMIC = -1,       // the size written `?`
+  MLIR_MAX_LIST = 1 << 20, // of operands, results, ops in a region, or items in an attribute
+};
+
+typedef struct mlir_type mlir_type;
+typedef VEC(const mlir_type *) mlir_types;
+
+struct mlir_type {
+  enum { TYPE_TENSOR, TYPE_TUPLE, TYPE_FUNCTION, TYPE_UNSUPPORTED } kind;
+  xrt_dtype dtype;
+  int rank;
+  const int64_t *dims;
+  mlir_types parts;  // of a tuple, or the results of a function
+  mlir_types leaves; // the type with its tuples flattened
+  const char *name;  // of what is unsupported
+};
+
+typedef struct mlir_attr mlir_attr;
+
+typedef struct mlir_item {
+  const char *name; // NULL in a list
+  const mlir_attr *value;
+} mlir_item;
+
+struct mlir_attr {
+  enum {
+    ATTR_OTHER,      // nothing that a translation reads
+    ATTR_INTEGER,    // or a bool
+    ATTR_STRING,     // or a symbol, or a member of an enumeration
+    ATTR_LIST,       // or an array
+    ATTR_DICTIONARY, // or a struct, such as #stablehlo.gather<...>
+    ATTR_ELEMENTS,   // dense<...> : type
+    ATTR_TYPE,
+  } kind;
+  int64_t integer;
+  const char *string;
+  VEC(mlir_item) items;
+  const mlir_type *type;
+  const void *data; // laid out as in a buffer; NULL if the type is unsupported
+  bool is_splat;    // `data` holds one element, which stands for all
+};
+
+typedef struct mlir_value {
+  size_t id; // below the module's n_values
+  const mlir_type *type;
+} mlir_value;
+
+typedef VEC(mlir_value) mlir_values;
+typedef struct mlir_op mlir_op;
+
+// One block. Its last op is its terminator, unless it is a module's.
+typedef struct mlir_region {
+  mlir_values parameters;
+  VEC(const mlir_op *) ops;
+} mlir_region;
+
+struct mlir_op {
+  const char *name; // with its dialect
+  int line, column; // from 1; 0 if unknown
+  mlir_values operands, results;
+  mlir_attr attributes; // a dictionary, with the properties in it
+  VEC(mlir_region) regions;
+};
+
+typedef struct mlir_module {
+  mlir_region body;
+  size_t n_values;
+} mlir_module;
+
+// Reads MLIR's text, short or generic. `name` starts each message. The tree goes in `tree`, and the
+// elements of its tensors in `constants`.
+XRT_MUST_USE xrt_error *mlir_parse_text(const char *name, const char *source, size_t size,
+                                        arena *tree, arena *constants, mlir_module *out);
+
+// These take NULL for an attribute that is absent, and give NULL for one that is absent or wrong.
+const mlir_attr *mlir_find(const mlir_attr *dictionary, const char *name);
+const mlir_attr *mlir_at(const mlir_attr *list, size_t index);
+const char *mlir_string(const mlir_attr *attr);
+
+// Reads integers that are spelled as a list, an array or a tensor. Returns how many there are, or
+// -1 if `attr` is something else or has more than `capacity`.
+int mlir_integers(const mlir_attr *attr, int64_t *out, int capacity);
+
+// The number of elements of a tensor type, or -1 if it is dynamic or too large.
+int64_t mlir_element_count(const mlir_type *type);

@@ -1,0 +1,323 @@
+// Walks regions and calls, finds each op's rule, and holds results to their declared types.
+#include "import/translate.h"
+
+#include "ir/print.h"
+
+#include <string.h>
+
+enum { MAX_DEPTH = 128, MAX_WORK = 1 << 23 };
+
+// Rules and functions, by name
+
+typedef struct entry {
+  const char *name;
+  const void *value;
+} entry;
+
+static bool has_name(const void *member, const void *name) {
+  return strcmp(((const entry *)member)->name, name) == 0;
+}
+
+static const void *look_up(const table *names, const char *name) {
+  const entry *e = table_find(names, hash_bytes(0, name, strlen(name)), has_name, name);
+  return e ? e->value : NULL;
+}
+
+static void enter(table *names, const char *name, const void *value) {
+  const entry *e = arena_copy(names->arena, &(entry){name, value}, sizeof *e);
+  table_insert(names, hash_bytes(0, name, strlen(name)), e);
+}
+
+static const ir_node *translate_elementwise(site *s) {
+  ir_op op = s->rule->op;
+  return s->n_in == 1 ? ir_unary(s->b, op, s->in[0]) : ir_binary(s->b, op, s->in[0], s->in[1]);
+}
+
+// The op table gives most elementwise ops their StableHLO names.
+static void enter_elementwise_rules(translator *t) {
+  for (ir_op op = 0; op < OP_COUNT; op++) {
+    const ir_op_info *info = op_info(op);
+    bool is_comparison = op_is(op, PREDICATE) && info->operands == 2;
+    if (!op_is(op, ELEMENTWISE) || op_is(op, RETYPES) || info->operands > 2 || is_comparison)
+      continue;
+    op_rule rule = {info->name, info->operands, translate_elementwise, .op = op};
+    enter(&t->rules, rule.name, arena_copy(t->arena, &rule, sizeof rule));
+  }
+}
+
+static void enter_functions(translator *t) {
+  for (size_t i = 0; i < t->module->body.ops.n; i++) {
+    const mlir_op *op = t->module->body.ops.at[i];
+    const char *name = mlir_string(mlir_find(&op->attributes, "sym_name"));
+    if (!name || strcmp(op->name, "func.func") != 0) continue;
+    if (look_up(&t->functions, name)) {
+      t->b->location = (ir_location){op->line, op->column, NULL};
+      ir_fail(t->b, XRT_INVALID_PROGRAM, "@%s is defined twice", name);
+      return;
+    }
+    enter(&t->functions, name, op);
+  }
+}
+
+void translator_init(translator *t, ir_builder *b, const mlir_module *module, arena *scratch) {
+  static const op_rule *const lists[] = {math_rules, movement_rules, sum_rules, control_rules};
+  *t = (translator){.b = b, .arena = scratch, .module = module};
+  t->rules.arena = t->functions.arena = scratch;
+  t->values = arena_try_alloc(scratch, module->n_values * sizeof *t->values);
+  if (!t->values && !b->error) b->error = error_out_of_memory();
+  sizes_reader_init(&t->sizes, b, scratch);
+  symbols_init(&t->symbols, b, scratch);
+  enter_elementwise_rules(t);
+  for (size_t i = 0; i < COUNT_OF(lists); i++)
+    for (const op_rule *rule = lists[i]; rule->name; rule++) enter(&t->rules, rule->name, rule);
+  enter_functions(t);
+}
+
+void translator_free(translator *t) { symbols_free(&t->symbols); }
+
+const op_rule *find_rule(const translator *t, const char *name) { return look_up(&t->rules, name); }
+
+const mlir_op *find_function(translator *t, const char *name) {
+  const mlir_op *function = name ? look_up(&t->functions, name) : NULL;
+  if (function && function->regions.n == 1 && function->regions.at[0].ops.n) return function;
+  ir_fail(t->b, XRT_INVALID_PROGRAM, "the function @%s is not defined", name ? name : "");
+  return NULL;
+}
+
+// Types
+
+// Inlining can multiply a program's size, even where interning keeps the graph small.
+static bool spend(translator *t, size_t work) {
+  t->work += work;
+  if (t->work > MAX_WORK)
+    ir_fail(t->b, XRT_UNSUPPORTED, "the program is too large once its calls are inlined");
+  return !ir_failed(t->b);
+}
+
+ir_nodes new_nodes(translator *t, size_t n) {
+  ir_nodes nodes = {arena_new(t->arena, const ir_node *, n), n, n};
+  for (size_t i = 0; i < n; i++) nodes.at[i] = t->b->poison;
+  return nodes;
+}
+
+static void add_leaves(translator *t, mlir_types *to, const mlir_type *type) {
+  if (!spend(t, type->leaves.n)) return;
+  for (size_t i = 0; i < type->leaves.n; i++) vec_push(t->arena, to, type->leaves.at[i]);
+}
+
+mlir_types flatten_values(translator *t, mlir_values values) {
+  if (values.n == 1) return values.at[0].type->leaves;
+  mlir_types leaves = {0};
+  vec_each (value, values) add_leaves(t, &leaves, value->type);
+  return leaves;
+}
+
+bool expect_supported(ir_builder *b, const mlir_type *type) {
+  if (type->kind != TYPE_TENSOR)
+    ir_fail(b, XRT_UNSUPPORTED, "the type %s is not supported", type->name);
+  return !ir_failed(b);
+}
+
+static const char *type_string(translator *t, const mlir_type *type) {
+  text out = {.arena = t->arena};
+  text_add(&out, "%s[", dtype_of(type->dtype)->name);
+  for (int k = 0; k < type->rank; k++) {
+    if (k) text_add(&out, ",");
+    if (type->dims[k] == MLIR_DYNAMIC)
+      text_add(&out, "?");
+    else
+      text_add(&out, "%lld", (long long)type->dims[k]);
+  }
+  text_add(&out, "]");
+  return text_string(&out);
+}
+
+// A size that is declared static, where the node's is symbolic, is a requirement.
+static const ir_node *conform(translator *t, const ir_node *x, const mlir_type *type,
+                              const char *what) {
+  if (!expect_supported(t->b, type)) return t->b->poison;
+  bool agrees = ir_dtype(x) == type->dtype && ir_rank(x) == type->rank;
+  bool is_vaguer = false;
+  for (int k = 0; agrees && k < type->rank; k++) {
+    if (type->dims[k] == MLIR_DYNAMIC || expr_is(ir_dim(x, k), type->dims[k])) continue;
+    agrees = !expr_is_constant(ir_dim(x, k));
+    is_vaguer = true;
+  }
+  if (!agrees)
+    return ir_fail(t->b, XRT_INVALID_PROGRAM, "expected the %s to be %s, got %s", what,
+                   type_string(t, type), ir_type_string(t->b->graph, x->type));
+  if (!is_vaguer) return x;
+  ir_sizes dims = x->type->dims;
+  for (int k = 0; k < dims.n; k++)
+    if (type->dims[k] != MLIR_DYNAMIC) dims.at[k] = ir_int(t->b, type->dims[k]);
+  return ir_conform(t->b, x, &dims, what);
+}
+
+static ir_nodes conform_all(translator *t, ir_nodes nodes, mlir_types types, const char *what) {
+  if (nodes.n != types.n)
+    ir_fail(t->b, XRT_INVALID_PROGRAM, "expected %zu %ss, got %zu", types.n, what, nodes.n);
+  ir_nodes result = new_nodes(t, types.n);
+  for (size_t i = 0; i < types.n && !ir_failed(t->b); i++)
+    result.at[i] = conform(t, nodes.at[i], types.at[i], what);
+  return result;
+}
+
+// Values
+
+static void bind(translator *t, mlir_values values, ir_nodes nodes) {
+  if (ir_failed(t->b)) return;
+  vec_each (value, values) {
+    size_t n = value->type->leaves.n;
+    t->values[value->id] = (ir_nodes){nodes.at, n, n};
+    nodes.at += n;
+  }
+}
+
+static ir_nodes read_operands(translator *t, mlir_values operands) {
+  size_t n = 0;
+  vec_each (value, operands) {
+    if (!t->values[value->id].at)
+      ir_fail(t->b, XRT_INVALID_PROGRAM, "an operand is defined outside the function");
+    n += t->values[value->id].n;
+  }
+  if (!spend(t, n + 1)) return new_nodes(t, 0);
+  ir_nodes nodes = new_nodes(t, n);
+  n = 0;
+  vec_each (value, operands)
+    vec_each (node, t->values[value->id]) nodes.at[n++] = *node;
+  return nodes;
+}
+
+// Ops
+
+void apply_rule(site *s, const op_rule *rule) {
+  s->rule = rule;
+  if (rule->operands != ANY_COUNT) expect_length(s->b, (int)s->n_in, rule->operands, "operands");
+  if (rule->to_node) expect_length(s->b, (int)s->n_out, 1, "result");
+  if (ir_failed(s->b)) return;
+  if (rule->to_node)
+    s->out[0] = rule->to_node(s);
+  else
+    rule->to_nodes(s);
+}
+
+static const op_rule *rule_for(const translator *t, const char *name) {
+  static const char dialect[] = "stablehlo.";
+  if (strncmp(name, dialect, sizeof dialect - 1) != 0)
+    return strchr(name, '.') ? find_rule(t, name) : NULL;
+  return find_rule(t, name + sizeof dialect - 1);
+}
+
+static void translate_op(translator *t, const mlir_op *op) {
+  const op_rule *rule = rule_for(t, op->name);
+  // A node's location outlives the tree, so it takes the rule's name.
+  t->b->location = (ir_location){op->line, op->column, rule ? rule->name : NULL};
+  if (!rule) {
+    ir_fail(t->b, XRT_UNSUPPORTED, "the op %s is not supported", op->name);
+    return;
+  }
+  mlir_types declared = flatten_values(t, op->results);
+  vec_each (type, declared) expect_supported(t->b, *type);
+  ir_nodes in = read_operands(t, op->operands);
+  ir_nodes out = new_nodes(t, declared.n);
+  site s = {t, t->b, rule, op, &op->attributes, in.at, out.at, declared.at, in.n, out.n};
+  apply_rule(&s, rule);
+  for (size_t i = 0; i < out.n; i++) out.at[i] = conform(t, out.at[i], declared.at[i], "result");
+  bind(t, op->results, out);
+}
+
+// Regions and functions
+
+static bool is_return(const mlir_op *op) {
+  return strcmp(op->name, "stablehlo.return") == 0 || strcmp(op->name, "func.return") == 0;
+}
+
+ir_nodes inline_region(translator *t, const mlir_region *region, ir_nodes arguments) {
+  if (!region->ops.n || !is_return(region->ops.at[region->ops.n - 1]))
+    ir_fail(t->b, XRT_INVALID_PROGRAM, "expected a region to end with a return");
+  if (t->depth == MAX_DEPTH)
+    ir_fail(t->b, XRT_UNSUPPORTED, "calls and regions are nested more than %d deep", MAX_DEPTH);
+  if (ir_failed(t->b)) return new_nodes(t, 0);
+
+  ir_location outer = t->b->location;
+  mlir_types types = flatten_values(t, region->parameters);
+  bind(t, region->parameters, conform_all(t, arguments, types, "argument"));
+  t->depth++;
+  size_t last = region->ops.n - 1;
+  for (size_t i = 0; i < last && !ir_failed(t->b); i++) translate_op(t, region->ops.at[i]);
+  t->depth--;
+  t->b->location = outer;
+  return read_operands(t, region->ops.at[last]->operands);
+}
+
+// JAX passes each of its dimension variables to inner functions, under its name.
+static void name_sizes(translator *t, const mlir_op *function, ir_nodes arguments) {
+  const mlir_attr *all = mlir_find(&function->attributes, "arg_attrs");
+  if (arguments.n != function->regions.at[0].parameters.n) return;
+  for (size_t i = 0; i < arguments.n; i++) {
+    const char *name = mlir_string(mlir_find(mlir_at(all, i), "jax.global_constant"));
+    const ir_node *x = arguments.at[i];
+    if (name && name[0] && ir_rank(x) == 0 && dtype_is(ir_dtype(x), CLASS_SIGNED))
+      symbols_name(&t->symbols, name, sizes_read(&t->sizes, x, 0));
+  }
+}
+
+static mlir_types result_types(translator *t, const mlir_op *function) {
+  const mlir_attr *signature = mlir_find(&function->attributes, "function_type");
+  mlir_types leaves = {0};
+  if (!signature || signature->kind != ATTR_TYPE || signature->type->kind != TYPE_FUNCTION) {
+    ir_fail(t->b, XRT_INVALID_PROGRAM, "expected a function to have a function_type");
+    return leaves;
+  }
+  mlir_types parts = signature->type->parts;
+  vec_each (part, parts) add_leaves(t, &leaves, *part);
+  return leaves;
+}
+
+ir_nodes inline_function(translator *t, const mlir_op *function, ir_nodes arguments) {
+  vec_each (caller, t->calls)
+    if (*caller == function)
+      ir_fail(t->b, XRT_UNSUPPORTED, "@%s calls itself, and recursion is not supported",
+              mlir_string(mlir_find(&function->attributes, "sym_name")));
+  name_sizes(t, function, arguments);
+  vec_push(t->arena, &t->calls, function);
+  const mlir_region *body = &function->regions.at[0];
+  ir_nodes results = inline_region(t, body, arguments);
+  t->calls.n--;
+
+  ir_location outer = t->b->location;
+  const mlir_op *last = body->ops.at[body->ops.n - 1];
+  t->b->location = (ir_location){last->line, last->column, "return"};
+  results = conform_all(t, results, result_types(t, function), "result");
+  t->b->location = outer;
+  return results;
+}
+
+const mlir_region *region_of(site *s, size_t index) {
+  if (index < s->op->regions.n) return &s->op->regions.at[index];
+  ir_fail(s->b, XRT_INVALID_PROGRAM, "expected %zu regions, got %zu", index + 1, s->op->regions.n);
+  return NULL;
+}
+
+static ir_nodes open_scalar_region(site *s, const mlir_region *region) {
+  ir_open(s->b);
+  mlir_types types = region ? flatten_values(s->t, region->parameters) : (mlir_types){0};
+  ir_nodes parameters = new_nodes(s->t, types.n);
+  for (size_t i = 0; i < types.n && expect_supported(s->b, types.at[i]); i++)
+    parameters.at[i] = ir_parameter(s->b, ir_scalar_type(s->b, types.at[i]->dtype));
+  return parameters;
+}
+
+const ir_region *scalar_region(site *s, const mlir_region *region) {
+  ir_nodes nodes = open_scalar_region(s, region);
+  if (region) nodes = inline_region(s->t, region, nodes);
+  return ir_close(s->b, nodes.at, nodes.n);
+}
+
+const ir_region *called_region(site *s) {
+  const mlir_attr *callee = mlir_at(mlir_find(s->attributes, "called_computations"), 0);
+  const mlir_op *function = find_function(s->t, mlir_string(callee));
+  ir_nodes nodes = open_scalar_region(s, function ? &function->regions.at[0] : NULL);
+  if (function) nodes = inline_function(s->t, function, nodes);
+  return ir_close(s->b, nodes.at, nodes.n);
+}

@@ -1,0 +1,96 @@
+// The translator from MLIR's tree to builder calls, shared by its files.
+//
+// Tuples are flattened as they are met, so a rule sees only tensors. Errors are the builder's, and
+// sticky: a rule starts with sound operands, but must ask ir_failed before it reads the dimensions
+// of a node that it has made, or indexes by an attribute.
+#pragma once
+
+#include "expand/expand.h"
+#include "import/mlir.h"
+#include "import/sizes.h"
+#include "import/symbols.h"
+#include "ir/require.h"
+
+typedef struct translator {
+  ir_builder *b;
+  arena *arena;
+  const mlir_module *module;
+  table rules, functions; // by name
+  ir_nodes *values;       // by id. No function calls itself, so one slot a value is enough.
+  VEC(const mlir_op *) calls;
+  int depth;   // of regions and calls
+  size_t work; // operands and ops so far, inlined ones included
+  sizes_reader sizes;
+  symbol_merger symbols;
+} translator;
+
+typedef struct op_rule op_rule;
+
+// An op that is being translated.
+typedef struct site {
+  translator *t;
+  ir_builder *b;
+  const op_rule *rule;
+  const mlir_op *op;
+  const mlir_attr *attributes;
+  const ir_node **in, **out;
+  const mlir_type **declared; // the types of `out`
+  size_t n_in, n_out;
+} site;
+
+// An op has one of the two functions.
+struct op_rule {
+  const char *name; // less "stablehlo."; that of a custom call starts with "@"
+  int operands;     // or ANY_COUNT
+  const ir_node *(*to_node)(site *s);
+  void (*to_nodes)(site *s); // writes `out`
+  ir_op op;                  // for a function that serves several ops
+};
+
+// Each ends with an empty rule.
+extern const op_rule math_rules[], movement_rules[], sum_rules[], control_rules[];
+
+// translate.c
+
+// The builder's main region must be open.
+void translator_init(translator *t, ir_builder *b, const mlir_module *module, arena *scratch);
+void translator_free(translator *t);
+const op_rule *find_rule(const translator *t, const char *name);
+void apply_rule(site *s, const op_rule *rule);
+
+ir_nodes new_nodes(translator *t, size_t n);
+mlir_types flatten_values(translator *t, mlir_values values);
+bool expect_supported(ir_builder *b, const mlir_type *type);
+// Builds a region's ops in the open region, and returns what it yields.
+ir_nodes inline_region(translator *t, const mlir_region *region, ir_nodes arguments);
+ir_nodes inline_function(translator *t, const mlir_op *function, ir_nodes arguments);
+// These two fail, and give NULL, if there is no such thing. A function that is found has a body.
+const mlir_op *find_function(translator *t, const char *name);
+const mlir_region *region_of(site *s, size_t index);
+// A closed region whose parameters are the scalars that `region` declares. It may be NULL.
+const ir_region *scalar_region(site *s, const mlir_region *region);
+// The same for the first of a custom call's `called_computations`.
+const ir_region *called_region(site *s);
+
+// translate_attributes.c. After an error, these give harmless values of the length asked for.
+
+enum { REQUIRED = -1 };
+
+// `absent` is the value if there is no such attribute, or REQUIRED.
+int64_t read_integer(site *s, const mlir_attr *from, const char *name, int64_t absent);
+ir_sizes read_sizes(site *s, const char *name, int n, int64_t absent);
+// One below `limit`, or 0 after an error.
+int read_axis(site *s, const mlir_attr *from, const char *name, int limit, int64_t absent);
+// Each is below IR_MAX_RANK. There are none if the attribute is absent.
+ir_axes read_axes(site *s, const mlir_attr *from, const char *name);
+const mlir_attr *read_dictionary(site *s, const char *name);
+// The dimensions of a result that must be declared static.
+ir_sizes declared_dims(site *s);
+
+// The n elements of an operand, as sizes_read gives them.
+ir_sizes peek_operand_sizes(site *s, size_t operand, int n);
+// The same, fit for the graph.
+ir_sizes operand_sizes(site *s, size_t operand, int n);
+// `like` if the checks so far prove it equal to `size`, and otherwise `size`. Until symbols are
+// merged, that is how an op can tell that its window spans a whole axis.
+const expr *spelled_like(site *s, const expr *size, const expr *like);

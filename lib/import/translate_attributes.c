@@ -1,0 +1,91 @@
+// Reads and checks what an op says of itself: its attributes, and its operands that hold sizes.
+#include "import/translate.h"
+
+static void refuse(site *s, const mlir_attr *attr, const char *name, const char *expected) {
+  if (attr)
+    ir_fail(s->b, XRT_INVALID_PROGRAM, "expected %s to be %s", name, expected);
+  else
+    ir_fail(s->b, XRT_INVALID_PROGRAM, "the attribute %s is missing", name);
+}
+
+int64_t read_integer(site *s, const mlir_attr *from, const char *name, int64_t absent) {
+  const mlir_attr *attr = mlir_find(from, name);
+  if (attr && attr->kind == ATTR_INTEGER) return attr->integer;
+  if (!attr && absent != REQUIRED) return absent;
+  refuse(s, attr, name, "an integer");
+  return 0;
+}
+
+int read_axis(site *s, const mlir_attr *from, const char *name, int limit, int64_t absent) {
+  int64_t axis = read_integer(s, from, name, absent);
+  if (axis >= 0 && axis < limit) return (int)axis;
+  ir_fail(s->b, XRT_INVALID_PROGRAM, "expected %s to be at least 0 and below %d, got %lld", name,
+          limit, (long long)axis);
+  return 0;
+}
+
+ir_sizes read_sizes(site *s, const char *name, int n, int64_t absent) {
+  const mlir_attr *attr = mlir_find(s->attributes, name);
+  int64_t values[IR_LIST_CAPACITY];
+  int count = mlir_integers(attr, values, IR_LIST_CAPACITY);
+  ir_sizes sizes = ir_sizes_repeat(ir_int(s->b, absent == REQUIRED ? 1 : absent), n);
+  if (count == n)
+    for (int k = 0; k < n; k++) sizes.at[k] = ir_int(s->b, values[k]);
+  else if (absent == REQUIRED || (attr && count != 0))
+    refuse(s, attr, name, arena_format(s->t->arena, "%d integers", n));
+  return sizes;
+}
+
+ir_axes read_axes(site *s, const mlir_attr *from, const char *name) {
+  const mlir_attr *attr = mlir_find(from, name);
+  int64_t values[IR_MAX_RANK];
+  int count = attr ? mlir_integers(attr, values, IR_MAX_RANK) : 0;
+  if (count < 0) refuse(s, attr, name, "a list of dimensions");
+  ir_axes axes = {0};
+  for (int k = 0; k < count; k++) {
+    if (values[k] >= 0 && values[k] < IR_MAX_RANK)
+      axes.at[axes.n++] = (int8_t)values[k];
+    else
+      ir_fail(s->b, XRT_INVALID_PROGRAM, "expected %s to hold dimensions, got %lld", name,
+              (long long)values[k]);
+  }
+  return axes;
+}
+
+const mlir_attr *read_dictionary(site *s, const char *name) {
+  const mlir_attr *attr = mlir_find(s->attributes, name);
+  if (!attr || attr->kind != ATTR_DICTIONARY) refuse(s, attr, name, "a set of named fields");
+  return attr;
+}
+
+ir_sizes declared_dims(site *s) {
+  const mlir_type *type = s->declared[0];
+  ir_sizes dims = {.n = type->rank};
+  for (int k = 0; k < dims.n; k++) {
+    if (type->dims[k] == MLIR_DYNAMIC)
+      ir_fail(s->b, XRT_INVALID_PROGRAM, "expected result dimension %d to be static", k);
+    dims.at[k] = ir_int(s->b, type->dims[k]);
+  }
+  return dims;
+}
+
+ir_sizes peek_operand_sizes(site *s, size_t operand, int n) {
+  const ir_node *x = s->in[operand];
+  if (expect_class(s->b, ir_dtype(x), CLASS_INTEGER, "a tensor of sizes") &&
+      !expr_is(x->type->count, n))
+    ir_fail(s->b, XRT_INVALID_PROGRAM, "expected operand %zu to hold %d sizes, got %s", operand, n,
+            expr_string(x->type->count));
+  ir_sizes sizes = {.n = n};
+  for (int k = 0; k < n; k++) sizes.at[k] = sizes_read(&s->t->sizes, x, k);
+  return sizes;
+}
+
+ir_sizes operand_sizes(site *s, size_t operand, int n) {
+  ir_sizes sizes = peek_operand_sizes(s, operand, n);
+  for (int k = 0; k < n; k++) sizes_commit(&s->t->sizes, sizes.at[k]);
+  return sizes;
+}
+
+const expr *spelled_like(site *s, const expr *size, const expr *like) {
+  return !expr_is_constant(size) && symbols_prove_equal(&s->t->symbols, size, like) ? like : size;
+}
