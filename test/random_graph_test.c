@@ -1,0 +1,267 @@
+// Random programs give the same results after the passes as the interpreter gives before them.
+//
+// XRT_TEST_SEEDS=first:count picks the seeds. If it is set, each seed is printed before it runs.
+#include "api/compile.h"
+#include "ir/print.h"
+#include "ir/verify.h"
+#include "passes/passes.h"
+#include "reference/reference.h"
+#include "support/guarded.h"
+#include "support/random_graph.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+enum { RUNS_PER_GRAPH = 6, MOST_FAILURES = 5 };
+
+// One seed's graph, built twice.
+typedef struct trial {
+  random_graph oracle, subject;
+  xrt_client *client; // NULL: the subject is simplified and interpreted
+  xrt_executable *executable;
+  random_source random;
+  int64_t sizes[2];
+} trial;
+
+// The arguments or the results of a call.
+typedef struct arrays {
+  ir_nodes nodes;
+  guarded *memory;
+  void **data;
+  xrt_buffer **buffers;
+} arrays;
+
+static int64_t evaluate(const trial *t, const expr *e) {
+  return random_graph_evaluate(&t->oracle, e, t->sizes);
+}
+
+static arrays allocate_arrays(trial *t, ir_nodes nodes) {
+  arena *a = &t->oracle.graph.arena;
+  arrays x = {nodes, arena_new(a, guarded, nodes.n), arena_new(a, void *, nodes.n),
+              arena_new(a, xrt_buffer *, nodes.n)};
+  for (size_t i = 0; i < nodes.n; i++) {
+    size_t size = (size_t)evaluate(t, ir_bytes(nodes.at[i]->type));
+    x.memory[i] = guarded_allocate(size, random_int(&t->random, 0, 3) != 0);
+    x.data[i] = x.memory[i].data;
+    assert_non_null(x.data[i]);
+  }
+  return x;
+}
+
+static void free_arrays(arrays *x) {
+  for (size_t i = 0; i < x->nodes.n; i++) {
+    xrt_buffer_release(x->buffers[i]);
+    guarded_free(&x->memory[i]);
+  }
+}
+
+static void fill_arguments(const trial *t, const arrays *x, random_source random) {
+  for (size_t i = 0; i < x->nodes.n; i++)
+    random_fill(&random, t->oracle.arguments.at[i], ir_dtype(x->nodes.at[i]),
+                evaluate(t, x->nodes.at[i]->type->count), x->data[i]);
+}
+
+// Running
+
+static xrt_error *borrow_arrays(const trial *t, const arrays *x, xrt_host_use use) {
+  for (size_t i = 0; i < x->nodes.n; i++) {
+    const ir_node *n = x->nodes.at[i];
+    int64_t dims[IR_MAX_RANK];
+    for (int k = 0; k < ir_rank(n); k++) dims[k] = evaluate(t, ir_dim(n, k));
+    xrt_host_array array = {.struct_size = sizeof array,
+                            .data = x->data[i],
+                            .dtype = ir_dtype(n),
+                            .use = use,
+                            .rank = (size_t)ir_rank(n),
+                            .dims = dims};
+    XRT_TRY(xrt_buffer_from_host(xrt_client_device(t->client, 0), &array, &x->buffers[i]));
+  }
+  return NULL;
+}
+
+static xrt_error *interpret(const trial *t, const random_graph *r, const arrays *arguments,
+                            const arrays *results) {
+  return reference_run(&r->graph, t->sizes, (const void *const *)arguments->data, results->data);
+}
+
+static xrt_error *run_subject(const trial *t, const arrays *arguments, const arrays *results) {
+  if (!t->client) return interpret(t, &t->subject, arguments, results);
+  XRT_TRY(borrow_arrays(t, arguments, XRT_HOST_BORROW));
+  XRT_TRY(borrow_arrays(t, results, XRT_HOST_BORROW_WRITABLE));
+  return xrt_execute(t->executable, arguments->buffers, arguments->nodes.n, results->buffers,
+                     results->nodes.n, NULL);
+}
+
+// Comparing
+
+static xrt_error *compare_result(xrt_dtype dtype, const guarded *expected, const guarded *got,
+                                 double tolerance) {
+  size_t width = xrt_dtype_size(dtype);
+  if (!guarded_is_intact(got)) return error_new(XRT_INTERNAL, "written out of bounds");
+  for (size_t at = 0; at < expected->size; at += width) {
+    if (memcmp(expected->data + at, got->data + at, width) == 0) continue;
+    double x = scalar_to_double(dtype, scalar_load(dtype, expected->data + at));
+    double y = scalar_to_double(dtype, scalar_load(dtype, got->data + at));
+    if ((isnan(x) && isnan(y)) || (tolerance > 0 && fabs(x - y) <= tolerance)) continue;
+    return error_new(XRT_INTERNAL, "element %zu: expected %.17g within %g, got %.17g", at / width,
+                     x, tolerance, y);
+  }
+  return NULL;
+}
+
+static xrt_error *compare_results(const trial *t, const arrays *expected, const arrays *got) {
+  for (size_t i = 0; i < got->nodes.n; i++) {
+    xrt_error *error = compare_result(ir_dtype(got->nodes.at[i]), &expected->memory[i],
+                                      &got->memory[i], t->oracle.tolerances.at[i]);
+    XRT_TRY(error_prefix(error, "result %zu", i));
+  }
+  return NULL;
+}
+
+static xrt_error *compare_arguments(const arrays *before, const arrays *after) {
+  for (size_t i = 0; i < after->nodes.n; i++)
+    if (memcmp(before->data[i], after->data[i], after->memory[i].size) != 0 ||
+        !guarded_is_intact(&after->memory[i]))
+      return error_new(XRT_INTERNAL, "argument %zu was written", i);
+  return NULL;
+}
+
+static xrt_error *check_call(trial *t) {
+  const ir_region *main = t->oracle.graph.main;
+  arrays originals = allocate_arrays(t, main->parameters);
+  arrays arguments = allocate_arrays(t, main->parameters);
+  arrays expected = allocate_arrays(t, main->results);
+  arrays got = allocate_arrays(t, main->results);
+  random_source data = {random_bits(&t->random)};
+  fill_arguments(t, &originals, data);
+  for (size_t i = 0; i < arguments.nodes.n; i++)
+    memcpy(arguments.data[i], originals.data[i], originals.memory[i].size);
+
+  xrt_error *error = error_prefix(interpret(t, &t->oracle, &originals, &expected), "the oracle");
+  if (!error) error = run_subject(t, &arguments, &got);
+  if (!error) error = compare_results(t, &expected, &got);
+  if (!error) error = compare_arguments(&originals, &arguments);
+  free_arrays(&originals);
+  free_arrays(&arguments);
+  free_arrays(&expected);
+  free_arrays(&got);
+  return error_prefix(error, "b = %" PRId64 ", s = %" PRId64, t->sizes[0], t->sizes[1]);
+}
+
+// Trials
+
+static int64_t size_near_a_vector(trial *t, int64_t largest) {
+  static const int sizes[] = {1, 2, 3, 7, 8, 9, 15, 16, 17, 31, 33, 65};
+  for (;;) {
+    int size = sizes[random_int(&t->random, 0, COUNT_OF(sizes) - 1)];
+    if (size <= largest) return size;
+  }
+}
+
+// Of a graph's runs, one is large, one has a size of 0, and one a size of 1.
+static void choose_sizes(trial *t, int run) {
+  for (int k = 0; k < 2; k++) {
+    int largest = (int)t->oracle.largest[k];
+    t->sizes[k] = run == 1 ? random_int(&t->random, largest - largest / 4, largest)
+                           : size_near_a_vector(t, largest);
+  }
+  if (run == 2 || run == 3) t->sizes[random_int(&t->random, 0, 1)] = run - 2;
+}
+
+static xrt_error *run_trial(trial *t) {
+  XRT_TRY(ir_verify(&t->oracle.graph));
+  if (t->client) {
+    XRT_TRY(compile_graph(t->client, &t->subject.graph, NULL, &t->executable));
+  } else {
+    XRT_TRY(simplify(&t->subject.graph));
+    XRT_TRY(ir_verify(&t->subject.graph));
+  }
+  for (int run = 0; run < RUNS_PER_GRAPH; run++) {
+    choose_sizes(t, run);
+    XRT_TRY(check_call(t));
+  }
+  return NULL;
+}
+
+static void report(trial *t, uint64_t seed, const xrt_error *error) {
+  text graph = {.arena = &t->oracle.graph.arena};
+  if (t->oracle.graph.main) ir_print_graph(&graph, &t->oracle.graph);
+  fprintf(stderr, "%s\nseed %" PRIu64 ": %s\n\n", text_string(&graph), seed,
+          xrt_error_message(error));
+}
+
+static bool seed_passes(xrt_client *client, uint64_t seed) {
+  trial t = {.client = client, .random = {seed}};
+  xrt_error *error = random_graph_make(&t.oracle, seed);
+  xrt_error_release(random_graph_make(&t.subject, seed)); // the same error, if any
+  if (!error) error = run_trial(&t);
+  if (error) report(&t, seed, error);
+  xrt_executable_release(t.executable);
+  random_graph_free(&t.oracle);
+  random_graph_free(&t.subject);
+  bool passes = !error;
+  xrt_error_release(error);
+  return passes;
+}
+
+static int count_failures(xrt_client *client) {
+  const char *chosen = getenv("XRT_TEST_SEEDS");
+  char *rest;
+  uint64_t first = strtoull(chosen ? chosen : "1:300", &rest, 10);
+  uint64_t count = *rest == ':' ? strtoull(rest + 1, NULL, 10) : 1;
+  int failures = 0;
+  for (uint64_t seed = first; seed - first < count && failures < MOST_FAILURES; seed++) {
+    if (chosen) fprintf(stderr, "seed %" PRIu64 "\r", seed); // for when it crashes
+    failures += !seed_passes(client, seed);
+  }
+  return failures;
+}
+
+static void simplified_graphs_match_the_reference(void **state) {
+  (void)state;
+  assert_int_equal(count_failures(NULL), 0);
+}
+
+static void compiled_graphs_match_the_reference(void **state) {
+  (void)state;
+  xrt_client *client;
+  xrt_client_options options = {sizeof options, "cpu", 3};
+  assert_null(xrt_client_create(&options, &client));
+  int failures = count_failures(client);
+  xrt_client_release(client);
+  assert_int_equal(failures, 0);
+}
+
+static void the_generator_makes_every_op_and_type(void **state) {
+  (void)state;
+  bool has_op[OP_COUNT] = {0};
+  bool has_dtype[DTYPE_LAST + 1] = {0};
+  for (uint64_t seed = 1; seed <= 300; seed++) {
+    random_graph r;
+    assert_null(random_graph_make(&r, seed));
+    ir_nodes live = ir_live_nodes(&r.graph, r.graph.main, &r.graph.arena);
+    vec_each (n, live) has_op[(*n)->op] = has_dtype[ir_dtype(*n)] = true;
+    random_graph_free(&r);
+  }
+  for (int op = 0; op < OP_COUNT; op++)
+    if (!has_op[op]) fail_msg("no graph has %s", op_info((ir_op)op)->name);
+  for (int dtype = DTYPE_FIRST; dtype <= DTYPE_LAST; dtype++) assert_true(has_dtype[dtype]);
+}
+
+// An argument, such as "compiled*", picks the cases to run.
+int main(int argc, char **argv) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(the_generator_makes_every_op_and_type),
+      cmocka_unit_test(simplified_graphs_match_the_reference),
+      cmocka_unit_test(compiled_graphs_match_the_reference),
+  };
+  if (argc > 1) cmocka_set_test_filter(argv[1]);
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
