@@ -86,3 +86,24 @@ const ir_node *expand_reduce_precision(ir_builder *b, const ir_node *x, int64_t 
                                        int64_t mantissa_bits);
 // Applies a region of elementwise ops on scalars to each element.
 const ir_node *expand_map(ir_builder *b, const ir_node *const *xs, size_t n, const ir_region *body);
+
+// special.c
+
+typedef enum expand_function {
+  EXPAND_ACOS,
+  EXPAND_ACOSH,
+  EXPAND_ASIN,
+  EXPAND_ASINH,
+  EXPAND_ATAN,
+  EXPAND_ATANH,
+  EXPAND_BESSEL_I1E,
+  EXPAND_COSH,
+  EXPAND_DIGAMMA,
+  EXPAND_ERFC,
+  EXPAND_ERF_INV,
+  EXPAND_LGAMMA,
+  EXPAND_SINH,
+} expand_function;
+
+const ir_node *expand_special(ir_builder *b, expand_function function, const ir_node *x);
+const ir_node *expand_next_after(ir_builder *b, const ir_node *x, const ir_node *toward);

@@ -44,7 +44,9 @@ struct op_rule {
   int operands;     // or ANY_COUNT
   const ir_node *(*to_node)(site *s);
   void (*to_nodes)(site *s); // writes `out`
-  ir_op op;                  // for a function that serves several ops
+  // Which op is meant, where one function serves several.
+  ir_op op;
+  expand_function function;
 };
 
 // Each ends with an empty rule.

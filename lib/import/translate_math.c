@@ -68,6 +68,10 @@ static const ir_node *unary(site *s) { return ir_unary(s->b, s->rule->op, s->in[
 static const ir_node *convert(site *s) { return ir_convert(s->b, s->in[0], result_dtype(s)); }
 static const ir_node *bitcast(site *s) { return expand_bitcast(s->b, s->in[0], result_dtype(s)); }
 
+static const ir_node *square(site *s) { return ir_binary(s->b, OP_MUL, s->in[0], s->in[0]); }
+static const ir_node *special(site *s) { return expand_special(s->b, s->rule->function, s->in[0]); }
+static const ir_node *next_after(site *s) { return expand_next_after(s->b, s->in[0], s->in[1]); }
+
 // No operand is complex, as its type would have been refused.
 static const ir_node *real_part(site *s) { return s->in[0]; }
 static const ir_node *imaginary_part(site *s) { return ir_splat(s->b, s->in[0]->type, 0); }
@@ -101,5 +105,20 @@ const op_rule math_rules[] = {
     {"chlo.erf", 1, unary, .op = OP_ERF},
     {"mhlo.erf", 1, unary, .op = OP_ERF},
     {"@mhlo.erf", 1, unary, .op = OP_ERF},
+    {"chlo.square", 1, .to_node = square},
+    {"chlo.next_after", 2, .to_node = next_after},
+    {"chlo.acos", 1, special, .function = EXPAND_ACOS},
+    {"chlo.acosh", 1, special, .function = EXPAND_ACOSH},
+    {"chlo.asin", 1, special, .function = EXPAND_ASIN},
+    {"chlo.asinh", 1, special, .function = EXPAND_ASINH},
+    {"chlo.atan", 1, special, .function = EXPAND_ATAN},
+    {"chlo.atanh", 1, special, .function = EXPAND_ATANH},
+    {"chlo.bessel_i1e", 1, special, .function = EXPAND_BESSEL_I1E},
+    {"chlo.cosh", 1, special, .function = EXPAND_COSH},
+    {"chlo.digamma", 1, special, .function = EXPAND_DIGAMMA},
+    {"chlo.erfc", 1, special, .function = EXPAND_ERFC},
+    {"chlo.erf_inv", 1, special, .function = EXPAND_ERF_INV},
+    {"chlo.lgamma", 1, special, .function = EXPAND_LGAMMA},
+    {"chlo.sinh", 1, special, .function = EXPAND_SINH},
     {0},
 };

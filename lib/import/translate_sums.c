@@ -162,7 +162,10 @@ static void top_k(site *s) {
     ir_fail(s->b, XRT_UNSUPPORTED, "largest = false is not supported");
   const expr *k = s->n_in == 2 ? operand_sizes(s, 1, 1).at[0]
                                : ir_int(s->b, read_integer(s, attributes, "k", REQUIRED));
-  if (expect_length(s->b, (int)s->n_out, 2, "results")) unpack(s, ir_top_k(s->b, s->in[0], k));
+  if (!expect_length(s->b, (int)s->n_out, 2, "results")) return;
+  xrt_dtype dtype = ir_dtype(s->in[0]);
+  unpack(s, ir_top_k(s->b, ir_convert(s->b, s->in[0], dtype == XRT_BOOL ? XRT_U8 : dtype), k));
+  s->out[0] = ir_convert(s->b, s->out[0], dtype);
 }
 
 // The exact answer is a good approximation. The operands are inputs, inits and perhaps k.
