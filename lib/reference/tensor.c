@@ -47,9 +47,9 @@ void tensor_share(tensor *t, const tensor *source) {
 xrt_error *tensor_make_writable(tensor *t) {
   if (is_small(t) || (t->storage && t->storage->references == 1)) return NULL;
   const char *shared = t->data; // its other owner keeps it
-  XRT_TRY(tensor_allocate(t));
-  memcpy(t->data, shared, (size_t)(t->count * t->width));
-  return NULL;
+  xrt_error *error = tensor_allocate(t);
+  if (t->data) memcpy(t->data, shared, (size_t)(t->count * t->width));
+  return error;
 }
 
 layout layout_of(const tensor *t) {

@@ -226,11 +226,11 @@ void add_sort(generator *g) {
   value x = pick_keys(g);
   xrt_dtype dtype = ir_dtype(x.node);
   int axis = row_axis(g, x);
-  size_t n = (size_t)between(g, 1, 2);
+  size_t n = one_in(g, 2) ? 1 : 2;
   const ir_node *xs[] = {x.node, positions(g, x, axis)};
   const ir_node *in[4];
   open_scalars(g, (const xrt_dtype[]){dtype, dtype, XRT_I32, XRT_I32}, 2 * n, in);
-  int left = between(g, 0, 1);
+  int left = one_in(g, 2) ? 0 : 1;
   const ir_node *less = ir_binary(g->b, OP_LT, in[left], in[!left]);
   const ir_node *tuple = ir_sort(g->b, xs, n, axis, ir_close(g->b, &less, 1));
   if (n == 1 || one_in(g, 2)) offer(g, moved(ir_get(g->b, tuple, 0), x));
