@@ -314,13 +314,18 @@ static void lets_data_cancel_in_a_slice(void **state) {
   EXPECT_RESULT(NULL, ARGUMENTS(F32(0, 1, 2, 3), I32(9)), F32(1, 3));
 }
 
-// An index is data: it wraps, though it is made of constants.
+// An index wraps, even where exact arithmetic would make it a constant.
 static void wraps_an_index(void **state) {
   ir_builder *b = *state;
   import(b, "func.func @main(%x: T<3xf32>) -> T<1xf32> {\n"
             "  %c = $constant dense<65536> : T<i32>\n %i = $multiply %c, %c : T<i32>\n"
             "  %y = $dynamic_slice %x, %i, sizes = [1] : () -> T<1xf32>\n return %y : T<1xf32> }");
   EXPECT_RESULT(NULL, ARGUMENTS(F32(7, 8, 9)), F32(7));
+  import(b, "func.func @main(%x: T<3xf32>, %k: T<i32>) -> T<1xf32> {\n"
+            "  %c = $constant dense<1> : T<i32>\n %next = $add %k, %c : T<i32>\n"
+            "  %wraps = $compare LT, %next, %k : T<i1>\n %i = $convert %wraps : T<i32>\n"
+            "  %y = $dynamic_slice %x, %i, sizes = [1] : () -> T<1xf32>\n return %y : T<1xf32> }");
+  EXPECT_RESULT(NULL, ARGUMENTS(F32(7, 8, 9), I32(INT32_MAX)), F32(8));
 }
 
 #define LOOP(body)                                                                                 \

@@ -9,6 +9,11 @@ typedef struct made_up {
   bool is_argument, is_committed;
 } made_up;
 
+typedef struct reading {
+  const expr *value;
+  bool in_doubt;
+} reading;
+
 void sizes_reader_init(sizes_reader *r, ir_builder *b, arena *scratch) {
   *r = (sizes_reader){.b = b, .main = b->region, .arena = scratch};
   r->values.arena = r->symbols.arena = scratch;
@@ -100,7 +105,7 @@ static const expr *in_type(sizes_reader *r, const expr *value, xrt_dtype dtype) 
   range limits = dtype == XRT_U64 ? (range){0, INT64_MAX - 1} : range_of(dtype);
   if (value->min >= limits.min && value->max <= limits.max) return value;
   if (dtype != XRT_I32) return NULL;
-  r->saw_overflow |= expr_is_constant(value);
+  r->in_doubt |= expr_is_constant(value);
   return value;
 }
 
@@ -245,15 +250,12 @@ static const expr *make_up(sizes_reader *r, const ir_node *n, int64_t index) {
   range limits = range_of(ir_dtype(n));
   const expr *symbol = expr_symbol(&r->b->graph->exprs, name, limits.min, limits.max);
   table_put(&r->symbols, symbol->id, arena_copy(r->arena, &record, sizeof record));
+  r->in_doubt = true;
   return symbol;
 }
 
-const expr *sizes_read(sizes_reader *r, const ir_node *n, int64_t index) {
-  if (ir_failed(r->b)) return ir_int(r->b, 0);
-  if (index > UINT32_MAX) return make_up(r, n, index);
-  uint64_t key = (uint64_t)n->id << 32 | (uint64_t)index;
-  const expr *value = table_get(&r->values, key);
-  if (value) return value;
+static const expr *read_afresh(sizes_reader *r, const ir_node *n, int64_t index) {
+  const expr *value = NULL;
   if (r->depth < MAX_DEPTH) {
     r->depth++;
     value = in_type(r, follow(r, n, index), ir_dtype(n));
@@ -263,8 +265,30 @@ const expr *sizes_read(sizes_reader *r, const ir_node *n, int64_t index) {
   expr_pool *pool = &r->b->graph->exprs;
   if (!value || pool->overflowed) value = make_up(r, n, index);
   pool->overflowed = false;
-  table_put(&r->values, key, value);
   return value;
+}
+
+const expr *sizes_read(sizes_reader *r, const ir_node *n, int64_t index) {
+  if (r->depth == 0 && ir_failed(r->b)) return ir_int(r->b, 0);
+  if (index > UINT32_MAX || r->b->graph->exprs.overflowed) return make_up(r, n, index);
+  uint64_t key = (uint64_t)n->id << 32 | (uint64_t)index;
+  bool was_in_doubt = r->in_doubt;
+  reading *found = table_get(&r->values, key);
+  if (!found) {
+    found = arena_new(r->arena, reading, 1);
+    r->in_doubt = false;
+    found->value = read_afresh(r, n, index);
+    found->in_doubt = r->in_doubt;
+    table_put(&r->values, key, found);
+  }
+  r->in_doubt = was_in_doubt || found->in_doubt;
+  return found->value;
+}
+
+const expr *sizes_read_known(sizes_reader *r, const ir_node *n, int64_t index) {
+  r->in_doubt = false;
+  const expr *value = sizes_read(r, n, index);
+  return r->in_doubt ? NULL : value;
 }
 
 // The made-up symbols in `e` that the graph lacks. The list is in `a`.
@@ -278,14 +302,6 @@ static expr_list uncommitted(sizes_reader *r, const expr *e, arena *a) {
     if (record && !record->is_committed) vec_push(a, &symbols, *part);
   }
   return symbols;
-}
-
-const expr *sizes_read_known(sizes_reader *r, const ir_node *n, int64_t index) {
-  const expr *value = sizes_read(r, n, index);
-  arena scratch = arena_scratch(r->arena);
-  bool is_known = !r->saw_overflow && uncommitted(r, value, &scratch).n == 0;
-  arena_free(&scratch);
-  return is_known && (ir_dtype(n) != XRT_U64 || value->min >= 0) ? value : NULL;
 }
 
 static void refuse_data(sizes_reader *r, const ir_node *n) {

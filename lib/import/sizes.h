@@ -15,7 +15,7 @@ typedef struct sizes_reader {
   table values;  // of elements, by node and index
   table symbols; // what it has made up, by id
   int depth;
-  bool saw_overflow; // of an i32 constant, so that a value may not be what the program computes
+  bool in_doubt; // whether the value being read has met data, or a constant that wraps
 } sizes_reader;
 
 void sizes_reader_init(sizes_reader *r, ir_builder *b, arena *scratch);
@@ -23,7 +23,8 @@ void sizes_reader_init(sizes_reader *r, ir_builder *b, arena *scratch);
 // Element `index` of a static tensor of integers. For a bool it is a condition: at least 0 if true.
 // It may mention opaque symbols, so it must pass sizes_commit before it goes into the graph.
 const expr *sizes_read(sizes_reader *r, const ir_node *n, int64_t index);
-// The same if it follows from the symbols that the graph has, and otherwise NULL.
+// The same if it follows from dimensions and constants alone, and otherwise NULL. Data does wrap,
+// so here it is not enough that data cancels.
 const expr *sizes_read_known(sizes_reader *r, const ir_node *n, int64_t index);
 // Returns `size`, after adding the elements of arguments that it mentions to the graph's symbols.
 // If it depends on any other data, the builder fails.
