@@ -77,7 +77,7 @@ static const char *run_checks(ir_builder *b, const int64_t *given, int64_t *symb
   expr_substitution values = {{.arena = &b->graph->arena}};
   for (size_t i = 0; i < b->graph->symbols.n; i++) {
     const ir_symbol *s = &b->graph->symbols.at[i];
-    symbols[i] = s->value ? expr_substitute(&values, s->value)->value : *given++;
+    symbols[i] = s->value ? expr_substitute(&values, s->value)->value : given ? *given++ : 0;
     expr_substitution_add(&values, s->symbol, ir_int(b, symbols[i]));
   }
   vec_each (check, b->graph->main->checks) {
@@ -172,6 +172,23 @@ static void reads_constants(void **state) {
   refuses(b, CONSTANT("[1, 2]", "T<3xi8>"), XRT_INVALID_PROGRAM, "expected 3 items");
   refuses(b, CONSTANT("'0x0G'", "T<i8>"), XRT_INVALID_PROGRAM, "a hexadecimal digit, got 'G'");
   refuses(b, CONSTANT("[1]", "T<99999999999xi8>"), XRT_INVALID_PROGRAM, "got fewer");
+}
+
+static void reads_a_long_blob(void **state) {
+  ir_builder *b = *state;
+  uint8_t bytes[300];
+  text program = {.arena = &(arena){0}};
+  text_add(&program, "func.func @main() -> T<300xui8> {\n%%c = $constant dense<'0x");
+  for (int i = 0; i < 300; i++) {
+    bytes[i] = (uint8_t)(i * 7);
+    text_add(&program, i % 3 ? "%02X" : "%02x", bytes[i]);
+  }
+  text_add(&program, "'> : T<300xui8>\n return %%c : T<300xui8> }");
+  import(b, program.at);
+  EXPECT_RESULT(NULL, NULL, bytes);
+  program.at[100] = 'g';
+  refuses(b, program.at, XRT_INVALID_PROGRAM, "a hexadecimal digit");
+  arena_free(program.arena);
 }
 
 #define ON_X(ops) "func.func @main(%x: T<4xf32>) -> T<4xf32> {\n  " ops "\n  return %y : T<4xf32> }"
@@ -432,7 +449,8 @@ static double inverse_of_erf(double y) {
 
 static double digamma_by_series(double x) {
   double sum = 0;
-  for (; x < 1000; x++) sum -= 1 / x; // NOLINT(cert-flp30-c)
+  for (int k = 0; k < 1000; k++) sum -= 1 / (x + k);
+  x += 1000;
   return sum + log(x) - 1 / (2 * x) - 1 / (12 * x * x) + 1 / (120 * x * x * x * x);
 }
 
@@ -510,6 +528,7 @@ int main(void) {
       SKETCH_TEST(reads_both_syntaxes),
       SKETCH_TEST(refuses_every_truncation),
       SKETCH_TEST(reads_constants),
+      SKETCH_TEST(reads_a_long_blob),
       SKETCH_TEST(names_the_place_of_an_error),
       SKETCH_TEST(flattens_tuples),
       SKETCH_TEST(merges_equal_sizes),

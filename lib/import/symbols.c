@@ -167,7 +167,7 @@ static void refuse(symbol_merger *m, const ir_check *check) {
   text t = {.arena = m->arena};
   for (const char *c = check->message; *c; c++) {
     size_t k = (size_t)(c[1] - '0');
-    if (c[0] == '{' && k < 10 && k < check->shown.n && c[2] == '}') {
+    if (c[0] == '{' && k < 10 && check->shown.at && k < check->shown.n && c[2] == '}') {
       expr_print(&t, check->shown.at[k]);
       c += 2;
     } else {

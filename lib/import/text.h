@@ -34,6 +34,20 @@ typedef struct parser {
   size_t n_values;
 } parser;
 
+static inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
+static inline bool is_letter(char c) { return ((c | 32) >= 'a' && (c | 32) <= 'z') || c == '_'; }
+static inline bool is_word_character(char c) {
+  return is_letter(c) || is_digit(c) || c == '.' || c == '$';
+}
+// The value of one, or -1.
+static inline int hex_digit(char c) {
+  if (is_digit(c)) return c - '0';
+  return (c | 32) >= 'a' && (c | 32) <= 'f' ? (c | 32) - 'a' + 10 : -1;
+}
+static inline bool token_is(token t, const char *string) {
+  return strlen(string) == t.n && memcmp(t.at, string, t.n) == 0;
+}
+
 // text_lexer.c. All but parser_next skip white space and comments first.
 
 void parser_fail(parser *p, xrt_code code, const char *format, ...) PRINTF_LIKE(3);
@@ -47,11 +61,34 @@ bool parser_has_room(parser *p, size_t n);
 bool parser_enter(parser *p);
 void parser_locate(parser *p, int *line, int *column);
 
+// Fails with "expected 'EXPECTED'".
+void parser_missing(parser *p, const char *expected);
+char parser_skip_space(parser *p);
+
+// These are inline so that each comparison with a literal folds to a byte or two.
+
 static inline char parser_next(const parser *p) { return p->at < p->end ? *p->at : '\0'; }
-char parser_peek(parser *p);
+
+static inline char parser_peek(parser *p) {
+  char c = parser_next(p);
+  return c > ' ' && c != '/' ? c : parser_skip_space(p);
+}
+
 // Takes this punctuation or this whole word, if it comes next.
-bool parser_accept(parser *p, const char *expected);
-void parser_expect(parser *p, const char *expected);
+static inline bool parser_accept(parser *p, const char *expected) {
+  size_t n = strlen(expected);
+  if (parser_peek(p) != expected[0]) return false;
+  size_t left = (size_t)(p->end - p->at);
+  if (n > left || memcmp(p->at, expected, n) != 0) return false;
+  if (is_letter(expected[0]) && n < left && is_word_character(p->at[n])) return false;
+  p->at += n;
+  return true;
+}
+
+static inline void parser_expect(parser *p, const char *expected) {
+  if (!parser_accept(p, expected)) parser_missing(p, expected);
+}
+
 // Drives `for (size_t n = 0; parser_list(p, n, "]"); n++)` over items with commas between them.
 bool parser_list(parser *p, size_t n, const char *close);
 // Skips a bracket of any kind and all that is in it.
@@ -67,17 +104,6 @@ const char *parse_string(parser *p);
 // @word or @"string", without the sign.
 const char *parse_symbol(parser *p);
 const char *token_string(parser *p, token t);
-
-static inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
-static inline bool is_letter(char c) { return ((c | 32) >= 'a' && (c | 32) <= 'z') || c == '_'; }
-// -1 if it is none.
-static inline int hex_digit(char c) {
-  if (is_digit(c)) return c - '0';
-  return (c | 32) >= 'a' && (c | 32) <= 'f' ? (c | 32) - 'a' + 10 : -1;
-}
-static inline bool token_is(token t, const char *string) {
-  return strlen(string) == t.n && memcmp(t.at, string, t.n) == 0;
-}
 
 // What a name stands for. It exists from the first time that it is looked up.
 typedef struct definition {

@@ -32,10 +32,6 @@ void parser_fail(parser *p, xrt_code code, const char *format, ...) {
   p->at = p->end;
 }
 
-static bool is_word_character(char c) {
-  return is_letter(c) || is_digit(c) || c == '.' || c == '$';
-}
-
 void parser_expected(parser *p, const char *what) {
   char c = parser_peek(p);
   int n = 1;
@@ -68,7 +64,7 @@ bool parser_enter(parser *p) {
   return true;
 }
 
-char parser_peek(parser *p) {
+char parser_skip_space(parser *p) {
   while (p->at < p->end) {
     char c = *p->at;
     if (c == ' ' || c == '\n' || c == '\t' || c == '\r') {
@@ -83,19 +79,8 @@ char parser_peek(parser *p) {
   return '\0';
 }
 
-bool parser_accept(parser *p, const char *expected) {
-  if (parser_peek(p) != expected[0]) return false;
-  size_t n = strlen(expected);
-  size_t left = (size_t)(p->end - p->at);
-  if (n > left || memcmp(p->at, expected, n) != 0) return false;
-  if (is_letter(expected[0]) && n < left && is_word_character(p->at[n])) return false;
-  p->at += n;
-  return true;
-}
-
-void parser_expect(parser *p, const char *expected) {
-  if (!parser_accept(p, expected) && !p->error)
-    parser_expected(p, arena_format(p->tree, "'%s'", expected));
+void parser_missing(parser *p, const char *expected) {
+  if (!p->error) parser_expected(p, arena_format(p->tree, "'%s'", expected));
 }
 
 bool parser_list(parser *p, size_t n, const char *close) {

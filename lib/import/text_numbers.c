@@ -137,9 +137,8 @@ static void parse_literals(parser *p, mlir_attr *attr, size_t count, const char 
   if (r.c_locale) freelocale(r.c_locale);
 }
 
-// Free of branches, so that it vectorises: a model's weights pass through here.
-static bool decode_hex(const unsigned char *restrict digits, unsigned char *restrict out,
-                       size_t size) {
+static inline bool decode_run(const unsigned char *restrict digits, unsigned char *restrict out,
+                              size_t size) {
   unsigned char wrong = 0;
   for (size_t i = 0; i < size; i++) {
     unsigned char high = digits[2 * i];
@@ -149,6 +148,15 @@ static bool decode_hex(const unsigned char *restrict digits, unsigned char *rest
     out[i] = (unsigned char)(((high & 15) + 9 * (high >> 6)) << 4 | ((low & 15) + 9 * (low >> 6)));
   }
   return !wrong;
+}
+
+// A model's weights pass through here. Runs of a fixed length, free of branches, vectorise at -O2.
+static bool decode_hex(const unsigned char *digits, unsigned char *out, size_t size) {
+  enum { RUN = 256 };
+  size_t i = 0;
+  for (; i + RUN <= size; i += RUN)
+    if (!decode_run(digits + 2 * i, out + i, RUN)) return false;
+  return decode_run(digits + 2 * i, out + i, size - i);
 }
 
 // Spreads bits, low one first, over a byte each. It works backward, and so in place.
