@@ -97,7 +97,7 @@ static xrt_buffer at_result_size(const call *c, size_t i) {
                       .dims = b->dims,
                       .byte_strides = b->byte_strides,
                       .data = b->data,
-                      .size = result_bytes(c, i)};
+                      .capacity = result_bytes(c, i)};
 }
 
 static xrt_error *check_callers_result(const call *c, size_t i) {

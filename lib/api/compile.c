@@ -1,13 +1,116 @@
+// The pipeline.
 #include "api/compile.h"
+
+#include "api/explain.h"
+#include "api/link.h"
+#include "codegen/cpu/map.h"
+#include "ir/print.h"
+#include "ir/verify.h"
+#include "passes/passes.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+typedef struct compiler {
+  ir_graph *graph;
+  const char *dump_directory;
+  cpu_target target;
+  plan plan;
+  bool lowered;
+  int passes;
+} compiler;
+
+static xrt_error *dump(compiler *c, const char *pass) {
+  text t = {.arena = &c->graph->arena};
+  if (c->lowered)
+    plan_print(&t, &c->plan);
+  else
+    ir_print_graph(&t, c->graph);
+  const char *path = arena_format(t.arena, "%s/%02d-%s.ir", c->dump_directory, c->passes, pass);
+  FILE *file = mkdir(c->dump_directory, 0777) == 0 || errno == EEXIST ? fopen(path, "we") : NULL;
+  bool written = file && fputs(text_string(&t), file) >= 0;
+  if (file && fclose(file) == 0 && written) return NULL;
+  xrt_error *error = error_new(XRT_UNAVAILABLE, "cannot write %s: %s", path, strerror(errno));
+  if (file) remove(path);
+  return error;
+}
+
+// Reports what went wrong quietly, since the last time.
+static xrt_error *check_resources(const ir_graph *g) {
+  if (g->arena.reserve && g->arena.reserve->tapped) return error_out_of_memory();
+  if (!g->exprs.overflowed) return NULL;
+  return error_new(XRT_UNSUPPORTED, "%s: a size is too large or too intricate to compute", g->name);
+}
+
+static xrt_error *after_pass(compiler *c, const char *pass, xrt_error *outcome) {
+  XRT_TRY(outcome);
+  XRT_TRY(check_resources(c->graph));
+  c->passes++;
+  if (c->dump_directory) XRT_TRY(dump(c, pass));
+  return c->lowered ? NULL : error_prefix(ir_verify(c->graph), "after %s", pass);
+}
+
+static xrt_error *run_passes(compiler *c) {
+  plan *p = &c->plan;
+  XRT_TRY(after_pass(c, "import", NULL));
+  XRT_TRY(after_pass(c, "simplify", simplify(c->graph)));
+  plan_init(p, c->graph);
+  c->lowered = true;
+  XRT_TRY(after_pass(c, "fuse", lower(p)));
+  XRT_TRY(after_pass(c, "shape-loops", shape_loops(p)));
+  XRT_TRY(after_pass(c, "map", cpu_map(p, &c->target)));
+  XRT_TRY(after_pass(c, "remove-copies", remove_copies(p)));
+  XRT_TRY(after_pass(c, "group-rows", group_rows(p)));
+  return after_pass(c, "plan-memory", plan_memory(p));
+}
+
+static xrt_error *open_compiler(compiler *c, ir_graph *g, const xrt_compile_options *options) {
+  *c = (compiler){.graph = g, .dump_directory = options ? options->dump_directory : NULL};
+  return cpu_target_find(options ? options->target : NULL, &g->arena, &c->target);
+}
+
+static void free_jit(void *code) { jit_free(code); }
+
+static xrt_error *fill_executable(compiler *c, xrt_executable *e) {
+  XRT_TRY(run_passes(c));
+  cpu_code code = cpu_find_functions(&c->plan, &c->target);
+  jit *loaded;
+  XRT_TRY(cpu_load(&code, e->client->threads, &loaded));
+  e->code = loaded;
+  e->free_code = free_jit;
+  XRT_TRY(check_resources(c->graph));
+  XRT_TRY(link_executable(e, &code));
+  return check_resources(c->graph);
+}
+
+xrt_error *compile_graph_for(xrt_client *client, ir_graph *g, const cpu_target *target,
+                             const char *dump_directory, xrt_executable **out) {
+  if (!target->runs_here)
+    return error_new(XRT_UNAVAILABLE, "this CPU cannot run code for the target \"%s\"",
+                     target->name);
+  xrt_executable *e = executable_create(client, g->arena.reserve);
+  if (!e) return error_out_of_memory();
+  xrt_error *error = fill_executable(
+      &(compiler){.graph = g, .dump_directory = dump_directory, .target = *target}, e);
+  if (error) xrt_executable_release(e);
+  *out = error ? NULL : e;
+  return error;
+}
 
 xrt_error *compile_graph(xrt_client *client, ir_graph *g, const xrt_compile_options *options,
                          xrt_executable **out) {
-  (void)client, (void)g, (void)options, (void)out;
-  return error_new(XRT_UNSUPPORTED, "no code generator");
+  compiler c;
+  XRT_TRY(open_compiler(&c, g, options));
+  return compile_graph_for(client, g, &c.target, c.dump_directory, out);
 }
 
 xrt_error *explain_graph(ir_graph *g, const xrt_compile_options *options, uint32_t flags,
                          char **out) {
-  (void)g, (void)options, (void)flags, (void)out;
-  return error_new(XRT_UNSUPPORTED, "no code generator");
+  compiler c;
+  XRT_TRY(open_compiler(&c, g, options));
+  XRT_TRY(run_passes(&c));
+  cpu_code code = cpu_find_functions(&c.plan, &c.target);
+  return explain_code(&code, flags, out);
 }

@@ -1,8 +1,23 @@
-// The passes from graph to graph.
+// The passes, in the order in which they run.
 #pragma once
 
-#include "ir/ir.h"
+#include "kernel/plan.h"
 
 // Folds constants and applies the algebraic rules until none applies. Afterwards no live node
 // computes from a statically empty tensor, and a splat is a scalar constant or its broadcast.
 XRT_MUST_USE xrt_error *simplify(ir_graph *g);
+
+// Fuses the graph of an empty plan into stages, and orders them as steps.
+XRT_MUST_USE xrt_error *lower(plan *p);
+// Cuts, splits and merges the axes of each stage, so that its inner loop is long and has neither
+// conditions nor divisions.
+XRT_MUST_USE xrt_error *shape_loops(plan *p);
+
+// Here a back end maps the stages.
+
+// Removes each copy whose two tensors can be one, which is how updates come to be in place.
+XRT_MUST_USE xrt_error *remove_copies(plan *p);
+// Joins neighbouring launches that are independent from row to row.
+XRT_MUST_USE xrt_error *group_rows(plan *p);
+// Gives each temporary a slot, in the workspace or local to its kernel.
+XRT_MUST_USE xrt_error *plan_memory(plan *p);

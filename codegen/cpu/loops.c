@@ -1,0 +1,77 @@
+#include "codegen/cpu/loops.h"
+
+#include "codegen/cpu/map.h"
+
+range whole_range(body *b, const expr *axis) {
+  return (range){cg_i64(b->g, 0), body_index(b, axis->limit)};
+}
+
+void for_axes(body *b, const ir_sizes *axes, int first, int end, loop_body *inside, void *context) {
+  if (first >= end) {
+    inside(b, context);
+    return;
+  }
+  range r = whole_range(b, axes->at[first]);
+  cg_loop loop = cg_for(b->g, r.begin, r.end, cg_i64(b->g, 1));
+  for_axes(body_at(b, axes->at[first], loop.i), axes, first + 1, end, inside, context);
+  cg_end_for(b->g, loop);
+}
+
+body *at_flat_index(const body *b, int count, cg_value flat) {
+  body *at = body_fork(b);
+  for (int i = count - 1; i >= 0; i--) {
+    const expr *axis = b->stage->axes.at[i];
+    if (i == 0) return body_at(at, axis, flat);
+    cg_value extent = body_index(at, axis->limit);
+    at = body_at(at, axis, cg_index_remainder(b->g, flat, extent));
+    flat = cg_index_divide(b->g, flat, extent);
+  }
+  return at;
+}
+
+static body *at_vector(const body *b, cg_value first, int lanes) {
+  body *at = body_at(b, b->stage->map.vector, first);
+  at->vector = b->stage->map.vector;
+  at->lanes = lanes;
+  return at;
+}
+
+static cg_value first_lanes(cg *g, int lanes, cg_value count) {
+  return cg_lt(g, cg_lane_numbers(g, XRT_I32, lanes), cg_convert(g, count, XRT_I32));
+}
+
+// A tail whose length is known needs no masked loads and stores, which some cores find slow.
+static body *at_known_tail(const body *b, cg_value first, int lanes, int length) {
+  body *at = at_vector(b, first, lanes);
+  if (length == lanes) return at;
+  at->active = length;
+  at->mask = first_lanes(b->g, lanes, cg_i64(b->g, length));
+  return at;
+}
+
+void for_vectors(body *b, range r, const expr *alignment, int lanes, bool keep_lanes,
+                 loop_body *inside, void *context) {
+  cg *g = b->g;
+  const expr *extent = b->stage->map.vector->limit, *width = expr_constant(extent->pool, lanes);
+  bool aligned = alignment == extent || expr_divide_exactly(alignment, width);
+  const expr *tail = aligned ? expr_mod(extent, width) : NULL;
+  cg_value left = cg_i64(g, 0);
+  if (!tail || !expr_is(tail, 0)) left = cg_and(g, cg_sub(g, r.end, r.begin), cg_i64(g, lanes - 1));
+  cg_value middle = cg_sub(g, r.end, left);
+  if (extent->max >= lanes) {
+    cg_loop loop = cg_for(g, r.begin, middle, cg_i64(g, lanes));
+    inside(at_vector(b, loop.i, lanes), context);
+    cg_end_for(g, loop);
+  }
+  if (lanes == 1 || (tail && expr_is(tail, 0))) return;
+  cg_branch branch = cg_if(g, cg_lt(g, cg_i64(g, 0), left));
+  if (tail && expr_is_constant(tail)) {
+    int fewer = keep_lanes ? lanes : lanes_to_hold(tail, lanes);
+    inside(at_known_tail(b, middle, fewer, (int)tail->value), context);
+  } else {
+    body *at = at_vector(b, middle, lanes);
+    at->mask = first_lanes(g, lanes, left);
+    inside(at, context);
+  }
+  cg_end_if(g, branch);
+}

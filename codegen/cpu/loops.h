@@ -1,0 +1,29 @@
+// The loops that every kind of stage is built from.
+#pragma once
+
+#include "codegen/cpu/target.h"
+#include "codegen/shared/body.h"
+
+typedef struct range {
+  cg_value begin, end;
+} range;
+
+// Emits what runs at a point. It may be called more than once: for whole vectors, and for a tail.
+typedef void loop_body(body *b, void *context);
+
+range whole_range(body *b, const expr *axis);
+
+// Nested scalar loops over axes[first] to axes[end - 1].
+void for_axes(body *b, const ir_sizes *axes, int first, int end, loop_body *inside, void *context);
+// Binds the first `count` of the stage's axes to the digits of `flat`.
+body *at_flat_index(const body *b, int count, cg_value flat);
+// A loop of vectors along the stage's vector axis, and a partial one for what is left.
+// `alignment` divides the range's begin, and its end too unless that is the axis's own.
+// With `keep_lanes`, the partial vector has as many lanes as the others.
+void for_vectors(body *b, range r, const expr *alignment, int lanes, bool keep_lanes,
+                 loop_body *inside, void *context);
+
+// The kinds of stage.
+void emit_nest(body *b, range major, range minor);
+void emit_product(body *b, range major, range minor, const cpu_target *target);
+void emit_sort(body *b, void *unused);

@@ -1,0 +1,113 @@
+// Maps, folds, scans and scatters.
+#include "codegen/cpu/loops.h"
+
+static bool has_lanes_inside(const stage *s) {
+  return s->inner.n && s->map.vector == s->inner.at[s->inner.n - 1];
+}
+
+static body *with_current_states(const body *b, const cg_variable *variables) {
+  cg_value *states = arena_new(b->arena, cg_value, b->stage->states.n);
+  for (size_t i = 0; i < b->stage->states.n; i++) states[i] = cg_get(b->g, variables[i]);
+  return body_with_states(b, states);
+}
+
+static void advance_states(body *b, void *context) {
+  const stage *s = b->stage;
+  const cg_variable *variables = context;
+  b = with_current_states(b, variables);
+  for (size_t i = 0; i < s->states.n; i++) {
+    cg_value next = body_value(b, s->states.at[i].next);
+    // Lanes past the end take no part.
+    if (has_lanes_inside(s) && b->mask.ref) next = cg_select(b->g, b->mask, next, b->states[i]);
+    cg_set(b->g, variables[i], next);
+  }
+  if (s->kind == STAGE_SCAN) body_store(with_current_states(b, variables));
+}
+
+static void advance_by_vectors(body *b, void *variables) {
+  const stage_mapping *m = &b->stage->map;
+  for_vectors(b, whole_range(b, m->vector), m->vector->limit, m->lanes, true, advance_states,
+              variables);
+}
+
+static void emit_fold(body *b) {
+  const stage *s = b->stage;
+  bool lanes_inside = has_lanes_inside(s);
+  cg_variable *variables = arena_new(b->arena, cg_variable, s->states.n);
+  for (size_t i = 0; i < s->states.n; i++) {
+    cg_value start = body_value(b, s->states.at[i].start);
+    variables[i] = cg_declare(b->g, cg_splat(b->g, start, lanes_inside ? s->map.lanes : b->lanes));
+  }
+  for_axes(b, &s->inner, 0, s->inner.n - lanes_inside,
+           lanes_inside ? advance_by_vectors : advance_states, variables);
+  if (s->kind == STAGE_SCAN) return;
+  b = with_current_states(b, variables);
+  if (lanes_inside) {
+    cg_value total = cg_reduce_lanes(b->g, s->monoid, b->states[0]);
+    b = body_with_states(b, arena_copy(b->arena, &total, sizeof total));
+  }
+  body_store(b);
+}
+
+static void emit_point(body *b, void *unused) {
+  if (b->stage->kind == STAGE_SORT)
+    emit_sort(b, unused);
+  else if (b->stage->states.n)
+    emit_fold(b);
+  else
+    body_store(b);
+}
+
+static void emit_row(body *b, void *context) {
+  const stage_mapping *m = &b->stage->map;
+  const range *minor = context;
+  const expr *alignment =
+      m->minor ? expr_constant(m->minor->pool, m->minor_grain) : m->vector->limit;
+  for_vectors(b, m->minor ? *minor : whole_range(b, m->vector), alignment, m->lanes, false,
+              emit_point, NULL);
+}
+
+// All that lies within one iteration of the major range.
+static void emit_minor(body *b, range *minor) {
+  const stage *s = b->stage;
+  bool has_row = s->axes.n && s->map.vector == s->axes.at[s->axes.n - 1];
+  for_axes(b, &s->axes, s->map.major_axes, s->axes.n - has_row, has_row ? emit_row : emit_point,
+           minor);
+}
+
+static void emit_run(body *b, const expr *axis, range r, range *minor) {
+  cg_loop loop = cg_for(b->g, r.begin, r.end, cg_i64(b->g, 1));
+  emit_minor(body_at(b, axis, loop.i), minor);
+  cg_end_for(b->g, loop);
+}
+
+// The range is walked in runs along its last axis, so that only a run's start needs divisions.
+static void emit_runs(body *b, range major, range *minor) {
+  cg *g = b->g;
+  int count = b->stage->map.major_axes;
+  const expr *last = b->stage->axes.at[count - 1];
+  cg_branch any = cg_if(g, cg_lt(g, major.begin, major.end));
+  b = body_fork(b);
+  cg_value length = body_index(b, last->limit), one = cg_i64(g, 1);
+  cg_value last_run = cg_index_divide(g, cg_sub(g, major.end, one), length);
+  cg_loop run = cg_for(g, cg_index_divide(g, major.begin, length), cg_add(g, last_run, one), one);
+  cg_value start = cg_mul(g, run.i, length);
+  range r = {cg_max(g, cg_sub(g, major.begin, start), cg_i64(g, 0)),
+             cg_min(g, cg_sub(g, major.end, start), length)};
+  emit_run(at_flat_index(b, count - 1, run.i), last, r, minor);
+  cg_end_for(g, run);
+  cg_end_if(g, any);
+}
+
+void emit_nest(body *b, range major, range minor) {
+  const stage *s = b->stage;
+  const stage_mapping *m = &s->map;
+  if (m->major_axes == 0)
+    emit_minor(b, &minor);
+  else if (m->vector == s->axes.at[0]) // it is cut between rows, or else by its grain
+    for_vectors(b, major, s->major_per_row, m->lanes, false, emit_point, NULL);
+  else if (m->major_axes == 1)
+    emit_run(b, s->axes.at[0], major, &minor);
+  else
+    emit_runs(b, major, &minor);
+}

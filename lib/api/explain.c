@@ -1,0 +1,212 @@
+// The description is built once, as JSON, and the text for people is read off it.
+#include "api/explain.h"
+
+#include "ir/print.h"
+
+#include <cjson/cJSON.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct describer {
+  const cpu_code *code;
+  arena *arena;
+  uint32_t flags;
+  cJSON *kernels;
+  bool failed; // memory ran out
+} describer;
+
+// Adds `item` to an object, or with no name to an array.
+static cJSON *add(describer *d, cJSON *to, const char *name, cJSON *item) {
+  if (name ? cJSON_AddItemToObject(to, name, item) : cJSON_AddItemToArray(to, item)) return item;
+  cJSON_Delete(item);
+  d->failed = true;
+  return NULL;
+}
+
+static void add_string(describer *d, cJSON *to, const char *name, const char *string) {
+  add(d, to, name, cJSON_CreateString(string));
+}
+
+static void add_types(describer *d, cJSON *to, const char *name, const ir_nodes *nodes) {
+  cJSON *types = add(d, to, name, cJSON_CreateArray());
+  vec_each (n, *nodes) add_string(d, types, NULL, ir_type_string(d->code->plan->graph, (*n)->type));
+}
+
+static void add_ops(describer *d, cJSON *ops, const stage *s) {
+  if (s->nodes.n == 0) add_string(d, ops, NULL, "pack");
+  vec_each (n, s->nodes) add_string(d, ops, NULL, op_info((*n)->op)->name);
+}
+
+static void add_stage(describer *d, cJSON *stages, const stage *s) {
+  cJSON *entry = add(d, stages, NULL, cJSON_CreateObject());
+  add_string(d, entry, "function", cpu_function_of(d->code, s)->name);
+  add_string(d, entry, "kind", s->map.tile_rows ? "product" : stage_kind_name(s->kind));
+  text loops = {.arena = d->arena}, listing = loops;
+  for (int i = 0; i < s->axes.n + s->inner.n; i++) {
+    const expr *axis = i < s->axes.n ? s->axes.at[i] : s->inner.at[i - s->axes.n];
+    text_add(&loops, "%s%s",
+             i == s->axes.n ? (i ? "; over " : "over ")
+             : i            ? ", "
+                            : "",
+             expr_string(axis->limit));
+  }
+  add_string(d, entry, "loops", text_string(&loops));
+  add_ops(d, add(d, entry, "ops", cJSON_CreateArray()), s);
+  if (!(d->flags & XRT_EXPLAIN_IR)) return;
+  stage_print(&listing, s);
+  add_string(d, entry, "body", text_string(&listing));
+}
+
+static void add_kernel(describer *d, const kernel *k) {
+  cJSON *entry = add(d, d->kernels, NULL, cJSON_CreateObject());
+  add_string(d, entry, "rows", expr_string(k->rows));
+  cJSON *ops = add(d, entry, "ops", cJSON_CreateArray());
+  cJSON *stages = add(d, entry, "stages", cJSON_CreateArray());
+  vec_each (s, k->stages) {
+    add_ops(d, ops, *s);
+    add_stage(d, stages, *s);
+  }
+  cJSON *locals = add(d, entry, "local_bytes_per_row", cJSON_CreateArray());
+  vec_each (bytes, k->local_slots) add_string(d, locals, NULL, expr_string(*bytes));
+}
+
+static void add_steps(describer *d, cJSON *steps, const plan_block *block) {
+  vec_each (step, *block) {
+    cJSON *entry = add(d, steps, NULL, cJSON_CreateObject());
+    add_string(d, entry, "step", plan_step_name(step->kind));
+    if (step->target) add_string(d, entry, "bytes", expr_string(tensor_bytes(step->target)));
+    if (step->kernel) {
+      add(d, entry, "kernel", cJSON_CreateNumber(cJSON_GetArraySize(d->kernels)));
+      add_kernel(d, step->kernel);
+    }
+    cJSON *blocks = step->blocks.n ? add(d, entry, "blocks", cJSON_CreateArray()) : NULL;
+    vec_each (inner, step->blocks) add_steps(d, add(d, blocks, NULL, cJSON_CreateArray()), inner);
+  }
+}
+
+static void add_memory(describer *d, cJSON *slots) {
+  vec_each (slot, d->code->plan->slots) {
+    const expr *bytes = tensor_bytes(slot->at[0]);
+    vec_each (t, *slot) bytes = expr_max(bytes, tensor_bytes(*t));
+    cJSON *entry = add(d, slots, NULL, cJSON_CreateObject());
+    add_string(d, entry, "bytes", expr_string(bytes));
+    add(d, entry, "tensors", cJSON_CreateNumber((double)slot->n));
+  }
+}
+
+static xrt_error *add_listing(describer *d, cJSON *root, const char *name, cg_output output) {
+  cg_bytes listing;
+  XRT_TRY(cpu_write(d->code, output, &listing));
+  add_string(d, root, name, listing.data);
+  free(listing.data);
+  return NULL;
+}
+
+static xrt_error *describe(describer *d, cJSON *root) {
+  const plan *p = d->code->plan;
+  add_string(d, root, "target", d->code->target->name);
+  add_types(d, root, "arguments", &p->graph->main->parameters);
+  add_types(d, root, "results", &p->graph->main->results);
+  d->kernels = add(d, root, "kernels", cJSON_CreateArray());
+  add_steps(d, add(d, root, "steps", cJSON_CreateArray()), &p->steps);
+  cJSON *setup = add(d, root, "setup", cJSON_CreateArray());
+  vec_each (s, p->setup) add_stage(d, setup, *s);
+  add(d, root, "functions", cJSON_CreateNumber((double)d->code->functions.n));
+  add_memory(d, add(d, root, "slots", cJSON_CreateArray()));
+  if (d->flags & XRT_EXPLAIN_IR) {
+    text graph = {.arena = d->arena};
+    ir_print_graph(&graph, p->graph);
+    add_string(d, root, "graph", text_string(&graph));
+    XRT_TRY(add_listing(d, root, "llvm_ir", CG_LLVM_IR));
+  }
+  if (d->flags & XRT_EXPLAIN_ASSEMBLY) XRT_TRY(add_listing(d, root, "assembly", CG_ASSEMBLY));
+  return d->failed ? error_out_of_memory() : NULL;
+}
+
+// For people
+
+static const cJSON *field(const cJSON *object, const char *name) {
+  return cJSON_GetObjectItemCaseSensitive(object, name);
+}
+
+static const char *string_field(const cJSON *object, const char *name) {
+  return cJSON_GetStringValue(field(object, name));
+}
+
+static void print_strings(text *t, const char *before, const cJSON *strings, const char *after) {
+  for (const cJSON *s = strings->child; s; s = s->next)
+    text_add(t, "%s%s%s", s == strings->child ? before : ", ", s->valuestring,
+             s->next ? "" : after);
+}
+
+static void print_stages(text *t, const cJSON *stages, int indent) {
+  for (const cJSON *s = stages->child; s; s = s->next) {
+    text_add(t, "%*s%s [%s] in %s", indent, "", string_field(s, "kind"), string_field(s, "loops"),
+             string_field(s, "function"));
+    print_strings(t, ": ", field(s, "ops"), "\n");
+    if (field(s, "body")) text_add(t, "%s", string_field(s, "body"));
+  }
+}
+
+static void print_steps(text *t, const cJSON *steps, const cJSON **next_kernel, int indent) {
+  for (const cJSON *step = steps->child; step; step = step->next) {
+    const cJSON *k = *next_kernel, *blocks = field(step, "blocks");
+    if (field(step, "kernel")) {
+      text_add(t, "%*skernel %d", indent, "", field(step, "kernel")->valueint);
+      if (strcmp(string_field(k, "rows"), "1") != 0)
+        text_add(t, ", %s rows", string_field(k, "rows"));
+      print_strings(t, ", with locals of ", field(k, "local_bytes_per_row"), " bytes a row");
+      text_add(t, "\n");
+      print_stages(t, field(k, "stages"), indent + 2);
+      *next_kernel = k->next;
+      continue;
+    }
+    text_add(t, "%*s%s", indent, "", string_field(step, "step"));
+    if (field(step, "bytes")) text_add(t, " %s bytes", string_field(step, "bytes"));
+    text_add(t, "\n");
+    for (const cJSON *inner = blocks ? blocks->child : NULL; inner; inner = inner->next) {
+      text_add(t, "%*s{\n", indent, "");
+      print_steps(t, inner, next_kernel, indent + 2);
+      text_add(t, "%*s}\n", indent, "");
+    }
+  }
+}
+
+static void print_description(text *t, const cJSON *root) {
+  text_add(t, "target: %s\n", string_field(root, "target"));
+  print_strings(t, "arguments: ", field(root, "arguments"), "\n");
+  print_strings(t, "results: ", field(root, "results"), "\n");
+  text_add(t, "kernels: %d\nfunctions: %d\n", cJSON_GetArraySize(field(root, "kernels")),
+           field(root, "functions")->valueint);
+  if (field(root, "setup")->child) text_add(t, "\nonce, at compile time:\n");
+  print_stages(t, field(root, "setup"), 2);
+  text_add(t, "\neach call:\n");
+  print_steps(t, field(root, "steps"), &(const cJSON *){field(root, "kernels")->child}, 2);
+  text_add(t, "\nmemory:%s\n", field(root, "slots")->child ? "" : " no slots");
+  int number = 0;
+  for (const cJSON *slot = field(root, "slots")->child; slot; slot = slot->next)
+    text_add(t, "  slot %d: %s bytes, for %d of the temporaries\n", number++,
+             string_field(slot, "bytes"), field(slot, "tensors")->valueint);
+  static const char *const listings[] = {"graph", "llvm_ir", "assembly"};
+  for (size_t i = 0; i < COUNT_OF(listings); i++)
+    if (field(root, listings[i]))
+      text_add(t, "\n%s:\n%s", listings[i], string_field(root, listings[i]));
+}
+
+xrt_error *explain_code(const cpu_code *code, uint32_t flags, char **out) {
+  describer d = {code, code->plan->arena, flags, NULL, false};
+  cJSON *root = cJSON_CreateObject();
+  xrt_error *error = describe(&d, root);
+  text t = {.arena = d.arena};
+  if (!error && (flags & XRT_EXPLAIN_JSON)) {
+    char *json = cJSON_Print(root);
+    if (json) text_add(&t, "%s\n", json);
+    cJSON_free(json);
+  } else if (!error) {
+    print_description(&t, root);
+  }
+  cJSON_Delete(root);
+  if (error) return error;
+  *out = t.n ? strdup(t.at) : NULL;
+  return *out ? NULL : error_out_of_memory();
+}

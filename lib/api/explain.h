@@ -1,0 +1,7 @@
+// What a compile made of a program, for people or as JSON.
+#pragma once
+
+#include "codegen/cpu/code.h"
+
+// `*out` comes from malloc.
+XRT_MUST_USE xrt_error *explain_code(const cpu_code *code, uint32_t flags, char **out);

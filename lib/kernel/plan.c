@@ -1,0 +1,120 @@
+#include "kernel/plan.h"
+
+void plan_init(plan *p, ir_graph *g) {
+  *p = (plan){.graph = g, .arena = &g->arena, .values = {.interned = {.arena = &g->arena}}};
+}
+
+tensor *plan_add_tensor(plan *p, tensor prototype) {
+  prototype.id = (uint32_t)p->tensors.n;
+  tensor *t = arena_copy(p->arena, &prototype, sizeof prototype);
+  vec_push(p->arena, &p->tensors, t);
+  return t;
+}
+
+plan_step plan_launch(plan *p, stage_list stages) {
+  kernel *k = arena_new(p->arena, kernel, 1);
+  k->stages = stages;
+  return (plan_step){.kind = PLAN_LAUNCH, .kernel = k};
+}
+
+static bool has_static_extents(const ir_sizes *axes) {
+  for (int i = 0; i < axes->n; i++)
+    if (!expr_is_constant(axes->at[i]->limit)) return false;
+  return true;
+}
+
+bool plan_can_prepare(const stage *s) {
+  if (s->scratch.n || !has_static_extents(&s->axes) || !has_static_extents(&s->inner)) return false;
+  access_list accesses = stage_accesses(s);
+  vec_each (a, accesses) {
+    if (a->writes ? !expr_is_constant(a->tensor->count) : !tensor_is_fixed(a->tensor)) return false;
+  }
+  table seen = {.arena = s->masks.arena};
+  expr_list indices = stage_indices(s), parts = {0};
+  vec_each (index, indices) expr_collect(*index, &seen, &parts);
+  vec_each (part, parts)
+    if ((*part)->kind == EXPR_SYMBOL && !(*part)->has_index) return false;
+  return true;
+}
+
+void plan_prepare(plan *p, stage *s) {
+  vec_each (store, s->stores) {
+    store->tensor->kind = TENSOR_PREPARED;
+    store->tensor->loop_depth = 0;
+  }
+  vec_push(p->arena, &p->setup, s);
+}
+
+static void each_block(plan *p, plan_block *block, void (*visit)(plan *, plan_block *, void *),
+                       void *context) {
+  vec_each (step, *block)
+    vec_each (inner, step->blocks) each_block(p, inner, visit, context);
+  visit(p, block, context);
+}
+
+void plan_each_block(plan *p, void (*visit)(plan *, plan_block *, void *), void *context) {
+  each_block(p, &p->steps, visit, context);
+}
+
+void plan_step_tensors(const plan_step *step, bool nested, arena *a, tensor_list *out) {
+  if (step->source) vec_push(a, out, tensor_find(step->source));
+  if (step->target) vec_push(a, out, tensor_find(step->target));
+  for (size_t i = 0; step->kernel && i < step->kernel->stages.n; i++) {
+    tensor_list tensors = stage_tensors(step->kernel->stages.at[i]);
+    vec_each (t, tensors) vec_push(a, out, *t);
+  }
+  for (size_t i = 0; nested && i < step->blocks.n; i++)
+    vec_each (inner, step->blocks.at[i]) plan_step_tensors(inner, true, a, out);
+}
+
+static double guess(const expr *e, int depth) {
+  enum { MIDDLING = 64, DEEPEST = 8 };
+  if (e->kind == EXPR_SYMBOL || depth == DEEPEST)
+    return (double)max_i64(e->min, min_i64(e->max, MIDDLING));
+  double result = e->kind == EXPR_PRODUCT ? 1 : (double)e->value, in[3] = {0};
+  for (size_t i = 0; i < e->n; i++) {
+    double x = in[i % 3] = guess(e->in[i], depth + 1);
+    result = e->kind == EXPR_SUM ? result + x * (double)e->coefficients[i] : result * x;
+  }
+  switch (e->kind) {
+  case EXPR_FLOORDIV: return in[1] != 0 ? in[0] / in[1] : 0;
+  case EXPR_MOD: return in[1] / 2;
+  case EXPR_MIN: return in[0] < in[1] ? in[0] : in[1];
+  case EXPR_MAX: return in[0] > in[1] ? in[0] : in[1];
+  case EXPR_SELECT: return in[0] >= 0 ? in[1] : in[2];
+  default: return result;
+  }
+}
+
+double plan_guess(const expr *size) { return guess(size, 0); }
+
+const char *plan_step_name(plan_step_kind kind) {
+  static const char *const names[] = {"launch", "copy", "fill", "loop", "branch", "check"};
+  return names[kind];
+}
+
+static void print_block(text *t, const plan_block *block) {
+  vec_each (step, *block) {
+    text_add(t, "%s", plan_step_name(step->kind));
+    if (step->source) text_add(t, " t%u", tensor_find(step->source)->id);
+    if (step->target) text_add(t, " to t%u", tensor_find(step->target)->id);
+    if (step->kernel && step->kernel->rows)
+      text_add(t, " rows %s", expr_string(step->kernel->rows));
+    text_add(t, "\n");
+    if (step->kernel)
+      vec_each (s, step->kernel->stages) stage_print(t, *s);
+    vec_each (inner, step->blocks) {
+      text_add(t, "{\n");
+      print_block(t, inner);
+      text_add(t, "}\n");
+    }
+  }
+}
+
+void plan_print(text *t, const plan *p) {
+  vec_each (s, p->setup) {
+    text_add(t, "setup\n");
+    stage_print(t, *s);
+  }
+  print_block(t, &p->steps);
+}

@@ -1,0 +1,61 @@
+// A program as steps over tensors: what the graph is lowered to, and what a back end links.
+#pragma once
+
+#include "kernel/stage.h"
+
+// One launch. runtime/program.h says what rows and locals mean for it.
+typedef struct kernel {
+  stage_list stages;
+  const expr *rows, *row_footprint;
+  VEC(const expr *) local_slots; // the bytes of each, for one row
+} kernel;
+
+typedef enum plan_step_kind {
+  PLAN_LAUNCH,
+  PLAN_COPY,   // all of `source` to `target`
+  PLAN_FILL,   // `target` with the one element of `source`
+  PLAN_LOOP,   // blocks: the test, which leaves a bool in `source`, and the body
+  PLAN_BRANCH, // the i32 in `source` picks a block
+  PLAN_CHECK,
+} plan_step_kind;
+
+typedef VEC(struct plan_step) plan_block;
+
+typedef struct plan_step {
+  plan_step_kind kind;
+  kernel *kernel;
+  tensor *source, *target;
+  VEC(plan_block) blocks;
+  const ir_checks *checks;
+} plan_step;
+
+typedef struct plan {
+  ir_graph *graph;
+  arena *arena;
+  value_pool values;
+  tensor_list tensors;
+  stage_list setup; // run once, in order, to compute the prepared tensors
+  plan_block steps;
+  VEC(tensor_list) slots; // temporaries that are never alive together share one
+} plan;
+
+// The plan lives in the graph's arena.
+void plan_init(plan *p, ir_graph *g);
+tensor *plan_add_tensor(plan *p, tensor prototype);
+plan_step plan_launch(plan *p, stage_list stages);
+// Whether the stage reads only fixed tensors and no symbol, and so could run in the setup.
+bool plan_can_prepare(const stage *s);
+// Moves such a stage to the setup. What it writes becomes fixed.
+void plan_prepare(plan *p, stage *s);
+
+// Calls `visit` on every block, inner ones first.
+void plan_each_block(plan *p, void (*visit)(plan *p, plan_block *block, void *context),
+                     void *context);
+// Appends the tensors that a step touches, with or without those of the steps inside it.
+void plan_step_tensors(const plan_step *step, bool nested, arena *a, tensor_list *out);
+
+// What a size would be if every symbol were of a middling size: for heuristics alone.
+double plan_guess(const expr *size);
+
+const char *plan_step_name(plan_step_kind kind);
+void plan_print(text *t, const plan *p);

@@ -1,0 +1,321 @@
+// A sweep from the operands finds what each node would cost to compute again. A sweep from the
+// results then finds how each is asked for. What is asked for once, one element at a time, is
+// computed there; what is asked for more often is stored, unless it is cheap.
+#include "passes/fuse.h"
+
+enum {
+  CHEAP = 6,         // instructions worth repeating to save a trip through memory
+  CHEAP_SCALAR = 48, // the same for one element, which is computed outside the loops
+  FOLD_COST = 1000,  // never worth repeating
+  DEEPEST = 96,      // nodes in a chain within one stage, which bounds all recursion over stages
+  MOST_PIECES = 4,   // of a concatenation that is computed by selects
+  MOST_SLICES = 16,  // in one stage
+};
+
+typedef enum demand_flag {
+  SEVERAL = 1,    // by several stages, or at several indices
+  REPEATED = 2,   // each element many times
+  OPERAND = 4,    // by a product's inner loop, which has time for loads alone
+  PARTIAL = 8,    // not each element once at a point of its own, as a fold needs
+  PERMUTED = 16,  // with another axis innermost
+  BY_SLICES = 32, // by slices that share a stage, which is cut up to suit concatenations
+} demand_flag;
+
+// How a node is asked for.
+typedef struct demand {
+  const ir_node *root; // the stored node whose stage asks; NULL if none has yet
+  uint64_t path;       // a hash of the views in between: equal paths mean equal indices
+  unsigned flags;
+  int depth;
+} demand;
+
+typedef struct node_facts {
+  int cost;
+  bool fixed;            // it depends on constants alone
+  int64_t largest_input; // the bytes of the largest such constant
+  bool feeds_unfixed;
+  bool has_fold;              // its stage has taken one in
+  const ir_node *open_slices; // the list that stored slices of this node join
+  int slice_count;            // of the list that it is the first of
+  demand demand;
+} node_facts;
+
+typedef struct fuser {
+  fusion *fusion;
+  node_facts *facts;
+} fuser;
+
+static node_facts *facts(const fuser *f, const ir_node *n) { return &f->facts[n->id]; }
+static fused_node *outcome(const fuser *f, const ir_node *n) { return &f->fusion->nodes[n->id]; }
+static uint32_t uses(const fuser *f, const ir_node *n) { return f->fusion->schedule.uses[n->id]; }
+static const ir_region *place(const fuser *f, const ir_node *n) {
+  return f->fusion->schedule.places[n->id];
+}
+
+static bool is_splat(const ir_node *n) {
+  scalar ignored;
+  return ir_is_splat(n, &ignored);
+}
+
+static bool is_always_stored(const ir_node *n) {
+  if (n->op == OP_CONSTANT) return !is_splat(n);
+  if (n->op == OP_REDUCE) return n->attr->count > 1;
+  return n->op == OP_PARAMETER || n->op == OP_UPDATE_SLICE || op_is(n->op, TUPLE) ||
+         (n->op == OP_GET && !is_fold(n));
+}
+
+// Costs
+
+static bool is_cheap(const fuser *f, const ir_node *n) {
+  return facts(f, n)->cost <= (expr_is(n->type->count, 1) ? CHEAP_SCALAR : CHEAP);
+}
+
+static bool repeats_operand(const ir_node *n) {
+  return n->op == OP_WINDOWS || n->op == OP_GATHER ||
+         (n->op == OP_BROADCAST && n->type->count != n->in[0]->type->count);
+}
+
+// An operand that is going to be stored costs a load.
+static int cost_of_operand(const fuser *f, const ir_node *n, const ir_node *operand) {
+  if (is_always_stored(operand)) return 1;
+  if (repeats_operand(n) && expr_is(operand->type->count, 1)) return 0;
+  bool shared = uses(f, operand) > 1 || repeats_operand(n);
+  return shared && !is_cheap(f, operand) ? 1 : facts(f, operand)->cost;
+}
+
+static void find_facts(const fuser *f, const ir_node *n) {
+  node_facts *own = facts(f, n);
+  own->cost = is_fold(n) ? FOLD_COST : op_info(n->op)->cost;
+  own->fixed = n->op != OP_PARAMETER && n->op != OP_SIZE && !n->n_regions && n->type->dtype &&
+               expr_is_constant(n->type->count);
+  if (n->op == OP_CONSTANT) own->largest_input = ir_bytes(n->type)->value;
+  for (size_t i = 0; i < n->n_in; i++) {
+    const node_facts *in = facts(f, n->in[i]);
+    if (n->op != OP_GET)
+      own->cost = (int)min_i64(own->cost + cost_of_operand(f, n, n->in[i]), FOLD_COST);
+    own->fixed &= in->fixed;
+    own->largest_input = max_i64(own->largest_input, in->largest_input);
+  }
+  if (n->op == OP_CONSTANT || n->op == OP_PARAMETER) own->cost = !is_splat(n);
+  for (size_t r = 0; !ir_is_control(n->op) && r < n->n_regions; r++) {
+    ir_nodes body = ir_schedule_block(&f->fusion->schedule, n->regions[r]);
+    vec_each (inner, body) outcome(f, *inner)->in_scalar_region = true;
+  }
+}
+
+// Deciding
+
+static bool has_free_axes(const ir_node *x, const ir_axes *batch, const ir_axes *contracted) {
+  ir_axes free = ir_axes_except(ir_rank(x), batch, contracted);
+  for (int i = 0; i < free.n; i++)
+    if (!expr_is(ir_dim(x, free.at[i]), 1)) return true;
+  return false;
+}
+
+// Whether a dot uses each element of its operand `i` more than once.
+static bool reuses_operand(const ir_node *dot, size_t i) {
+  const ir_attrs *a = dot->attr;
+  return i == 0 ? has_free_axes(dot->in[1], &a->rhs_batch, &a->rhs_contracted)
+                : has_free_axes(dot->in[0], &a->lhs_batch, &a->lhs_contracted);
+}
+
+// Weights are packed once only if the innermost axis of the result is theirs.
+static bool needs_own_layout(const fuser *f, const ir_node *n) {
+  return n->op == OP_DOT && facts(f, n->in[1])->fixed && reuses_operand(n, 0) &&
+         n->attr->lhs_batch.n == 0;
+}
+
+// A dot can store its result in any order for nothing, while its users may pay for a strided read.
+static bool transposes_a_dot(const fuser *f, const ir_node *n) {
+  if (n->op != OP_TRANSPOSE) return false;
+  do n = n->in[0];
+  while (n->op == OP_RESHAPE && uses(f, n) == 1);
+  return n->op == OP_DOT && uses(f, n) == 1 && !needs_own_layout(f, n);
+}
+
+static bool is_worth_preparing(const fuser *f, const ir_node *n) {
+  const node_facts *own = facts(f, n);
+  return own->fixed && own->feeds_unfixed && n->n_in && !op_is(n->op, VIEW) &&
+         ir_bytes(n->type)->value <= own->largest_input;
+}
+
+static bool has_cheap_pieces(const fuser *f, const ir_node *n) {
+  for (size_t i = 0; i < n->n_in; i++)
+    if (cost_of_operand(f, n, n->in[i]) > CHEAP) return false;
+  return true;
+}
+
+static bool should_store(const fuser *f, const ir_node *n) {
+  demand d = facts(f, n)->demand;
+  bool once = !(d.flags & (SEVERAL | REPEATED));
+  if (is_always_stored(n) || is_worth_preparing(f, n)) return true;
+  if (n->n_in == 0 || n->op == OP_REDUCE) return false;
+  if (d.depth > DEEPEST) return true;
+  if (is_fold(n)) {
+    return !once || (d.flags & PARTIAL) || facts(f, d.root)->has_fold ||
+           ((d.flags & PERMUTED) && needs_own_layout(f, n));
+  }
+  if (op_is(n->op, VIEW)) return (!once || (d.flags & PARTIAL)) && transposes_a_dot(f, n);
+  if ((d.flags & OPERAND) && n->op != OP_CONVERT) return true;
+  if (n->op == OP_CONCATENATE && !(once && (d.flags & BY_SLICES) && n->n_in <= MOST_SLICES) &&
+      (n->n_in > MOST_PIECES || !has_cheap_pieces(f, n)))
+    return true;
+  return !once && !is_cheap(f, n);
+}
+
+// Passing demands on
+
+static void ask(const fuser *f, const ir_node *n, demand d) {
+  demand *sum = &facts(f, n)->demand;
+  if (place(f, n) != place(f, d.root)) d.flags |= REPEATED;
+  if (sum->root && (sum->root != d.root || sum->path != d.path)) d.flags |= SEVERAL;
+  *sum = (demand){d.root, d.path, d.flags | sum->flags, (int)max_i64(d.depth + 1, sum->depth)};
+}
+
+static const expr *innermost_dim(const ir_node *n) {
+  for (int axis = ir_rank(n) - 1; axis >= 0; axis--)
+    if (!expr_is(ir_dim(n, axis), 1)) return ir_dim(n, axis);
+  return NULL;
+}
+
+static unsigned flags_for_operand(const ir_node *n, size_t i) {
+  switch (n->op) {
+  case OP_RESHAPE: return innermost_dim(n) == innermost_dim(n->in[0]) ? 0 : PARTIAL;
+  case OP_TRANSPOSE: return n->attr->axes.at[ir_rank(n) - 1] == ir_rank(n) - 1 ? 0 : PERMUTED;
+  case OP_DOT: return PARTIAL | (reuses_operand(n, i) ? REPEATED | OPERAND : 0);
+  case OP_GATHER:
+    return PARTIAL | (i > 0 || n->in[0]->type->count != n->type->count ? REPEATED : 0);
+  case OP_PAD: return PARTIAL | (i > 0 ? REPEATED : 0);
+  case OP_UPDATE_SLICE: return PARTIAL | (i > 1 ? REPEATED : 0);
+  case OP_REDUCE:
+  case OP_SCAN: return PARTIAL | (i >= (size_t)n->attr->count ? REPEATED : 0);
+  default: return PARTIAL | (repeats_operand(n) ? REPEATED : 0);
+  }
+}
+
+static bool needs_stored_operand(const fuser *f, const ir_node *n, size_t i) {
+  switch (n->op) {
+  case OP_WHILE: return !is_splat(n->in[i]);
+  case OP_CASE:
+  case OP_BARRIER: return true;
+  case OP_RESHAPE:
+    return outcome(f, n)->stored; // it shares its operand's memory
+  // Were the update computed on the way, it might read what it overwrites, and force a copy.
+  case OP_UPDATE_SLICE: return i == 0 || uses(f, n->in[0]) > 1;
+  case OP_SCATTER: return i < (size_t)n->attr->count || uses(f, n->in[0]) > 1;
+  default: return false;
+  }
+}
+
+static void ask_operands(const fuser *f, const ir_node *n, demand d) {
+  for (size_t i = 0; i < n->n_in; i++) {
+    const ir_node *operand = n->in[i];
+    demand passed = d;
+    if (!op_is(n->op, ELEMENTWISE) && n->op != OP_GET && !outcome(f, n)->first_slice) {
+      passed.path = hash_mix(hash_mix(d.path, n->id), i);
+      passed.flags |= flags_for_operand(n, i);
+    }
+    if (needs_stored_operand(f, n, i)) outcome(f, operand)->stored = true;
+    facts(f, operand)->feeds_unfixed |=
+        !facts(f, n)->fixed || (op_is(n->op, VIEW) && facts(f, n)->feeds_unfixed);
+    ask(f, operand, passed);
+  }
+  for (size_t r = 0; r < n->n_regions; r++) {
+    vec_each (result, n->regions[r]->results) {
+      bool is_test = n->op == OP_WHILE && r == 0;
+      if (is_test || (ir_is_control(n->op) && !is_splat(*result)))
+        outcome(f, *result)->stored = true;
+      ask(f, *result, (demand){d.root, 0, SEVERAL | REPEATED | PARTIAL, 0});
+    }
+  }
+}
+
+// Slices
+
+static bool is_plain_slice(const ir_node *n) {
+  for (int axis = 0; n->op == OP_SLICE && axis < ir_rank(n); axis++)
+    if (!expr_is(n->attr->strides.at[axis], 1)) return false;
+  return n->op == OP_SLICE;
+}
+
+static bool can_join(const fuser *f, const ir_node *list, const ir_node *other) {
+  return list && place(f, list) == place(f, other) &&
+         facts(f, list)->slice_count + facts(f, other)->slice_count <= MOST_SLICES;
+}
+
+static void join_slices(const fuser *f, const ir_node *list, const ir_node *other) {
+  const ir_node *last = list;
+  while (outcome(f, last)->next_slice) last = outcome(f, last)->next_slice;
+  outcome(f, last)->next_slice = other;
+  facts(f, list)->slice_count += facts(f, other)->slice_count;
+  for (; other; other = outcome(f, other)->next_slice) outcome(f, other)->first_slice = list;
+}
+
+// Slices of one producer ask for it as one, at its own indices.
+static demand enlist_slice(const fuser *f, const ir_node *n) {
+  const ir_node **list = &facts(f, n->in[0])->open_slices;
+  facts(f, n)->slice_count = 1;
+  outcome(f, n)->first_slice = n;
+  if (can_join(f, *list, n))
+    join_slices(f, *list, n);
+  else
+    *list = n;
+  return (demand){.root = *list, .flags = PARTIAL | BY_SLICES};
+}
+
+static int phase_after(const fuser *f, const ir_node *n, int phase) {
+  return (int)max_i64(phase, outcome(f, n)->phase + (outcome(f, n)->first_slice != NULL));
+}
+
+// Stored slices have odd phases, and all that depends on them has later ones. So lists of one phase
+// are independent, and those over producers of one shape can be joined.
+static void assign_phases(const fuser *f, arena *scratch) {
+  table open = {.arena = scratch};
+  vec_each (each, f->fusion->schedule.live) {
+    const ir_node *n = *each;
+    int phase = 0;
+    for (size_t i = 0; i < n->n_in; i++) phase = phase_after(f, n->in[i], phase);
+    for (size_t r = 0; r < n->n_regions; r++)
+      vec_each (result, n->regions[r]->results) phase = phase_after(f, *result, phase);
+    outcome(f, n)->phase = phase + (outcome(f, n)->first_slice != NULL);
+    if (outcome(f, n)->first_slice != n) continue;
+    const ir_sizes *dims = &n->in[0]->type->dims;
+    uint64_t key = hash_mix((uint64_t)phase, (uintptr_t)place(f, n));
+    for (int axis = 0; axis < dims->n; axis++) key = hash_mix(key, dims->at[axis]->id);
+    const ir_node *list = table_get(&open, key);
+    if (can_join(f, list, n) && outcome(f, list)->phase == phase + 1 &&
+        ir_sizes_equal(&list->in[0]->type->dims, dims))
+      join_slices(f, list, n);
+    else
+      table_put(&open, key, n);
+  }
+}
+
+static void decide(const fuser *f, const ir_node *n) {
+  demand d = facts(f, n)->demand;
+  bool *stored = &outcome(f, n)->stored;
+  if (is_splat(n)) return; // a constant wherever it is used, or a fill
+  if (outcome(f, n)->in_scalar_region) {
+    *stored = false;
+    d = (demand){n, 0, SEVERAL | REPEATED | PARTIAL, 0};
+  } else if (*stored || should_store(f, n)) {
+    *stored = true;
+    d = is_plain_slice(n) ? enlist_slice(f, n) : (demand){.root = n};
+  } else if (is_fold(n)) {
+    facts(f, d.root)->has_fold = true;
+  }
+  ask_operands(f, n, d);
+}
+
+fusion fuse(const ir_graph *g, arena *a) {
+  arena scratch = arena_scratch(a);
+  fusion result = {ir_schedule_graph(g, a), arena_new(a, fused_node, g->nodes.n)};
+  fuser f = {&result, arena_new(&scratch, node_facts, g->nodes.n)};
+  ir_nodes live = result.schedule.live;
+  vec_each (n, live) find_facts(&f, *n);
+  vec_each (n, g->main->results) outcome(&f, *n)->stored = !is_splat(*n);
+  for (size_t i = live.n; i-- > 0;) decide(&f, live.at[i]);
+  assign_phases(&f, &scratch);
+  arena_free(&scratch);
+  return result;
+}

@@ -1,0 +1,99 @@
+// Linear scan: each temporary, as it is born, takes the free slot that suits its size best.
+#include "passes/passes.h"
+
+typedef struct lifetime {
+  size_t first, last; // times count from 1
+} lifetime;
+
+typedef struct planner {
+  plan *plan;
+  arena scratch;
+  lifetime *lifetimes; // by tensor id
+  size_t time;
+} planner;
+
+typedef struct slot {
+  size_t busy_until;
+  double size; // a guess
+} slot;
+
+typedef VEC(slot) slot_list;
+
+// Appends a tensor to `born` at its first touch.
+static void touch(planner *m, tensor *t, tensor_list *born) {
+  lifetime *life = &m->lifetimes[t->id];
+  if (!life->first) {
+    life->first = m->time;
+    vec_push(&m->scratch, born, t);
+  }
+  life->last = m->time;
+}
+
+// Growing a slot costs what it grows by, and a slot that is too large is better kept for another.
+static size_t choose_slot(planner *m, slot_list *slots, const tensor *t) {
+  lifetime life = m->lifetimes[t->id];
+  double size = plan_guess(tensor_bytes(t)), least = 0;
+  size_t best = slots->n;
+  for (size_t i = 0; i < slots->n; i++) {
+    double spare = slots->at[i].size - size, loss = spare < 0 ? -8 * spare : spare;
+    if (slots->at[i].busy_until < life.first && (best == slots->n || loss < least))
+      best = i, least = loss;
+  }
+  if (best == slots->n) vec_push(&m->scratch, slots, (slot){0, 0});
+  slots->at[best] = (slot){life.last, size > slots->at[best].size ? size : slots->at[best].size};
+  return best;
+}
+
+// Here time counts stages. Threads have locals of their own, so tiles that overlap do no harm.
+static void plan_locals(planner *m, kernel *k) {
+  tensor_list born = {0};
+  vec_each (s, k->stages) {
+    m->time++;
+    tensor_list tensors = stage_tensors(*s);
+    vec_each (t, tensors)
+      if ((*t)->is_local) touch(m, *t, &born);
+  }
+  slot_list slots = {0};
+  vec_each (each, born) {
+    tensor *t = *each;
+    const expr *bytes = expr_divide_exactly(tensor_bytes(t), k->rows);
+    t->index = choose_slot(m, &slots, t);
+    if (t->index == k->local_slots.n) vec_push(m->plan->arena, &k->local_slots, bytes);
+    k->local_slots.at[t->index] = expr_max(k->local_slots.at[t->index], bytes);
+  }
+}
+
+static bool needs_slot(const tensor *t) { return t->kind == TENSOR_TEMPORARY && !t->is_local; }
+
+static void find_lifetimes(planner *m, const plan_block *block, tensor_list *born) {
+  vec_each (step, *block) {
+    if (step->kernel) plan_locals(m, step->kernel);
+    size_t start = ++m->time;
+    for (size_t i = 0; i < step->blocks.n; i++) {
+      find_lifetimes(m, &step->blocks.at[i], born);
+      m->time++;
+    }
+    // What was born before a loop and is touched in it must last through every trip.
+    tensor_list touched = {0};
+    plan_step_tensors(step, step->kind == PLAN_LOOP, &m->scratch, &touched);
+    vec_each (t, touched) {
+      bool own = step->kind != PLAN_LOOP || *t == tensor_find(step->source);
+      if (needs_slot(*t) && (own || m->lifetimes[(*t)->id].first < start)) touch(m, *t, born);
+    }
+  }
+}
+
+xrt_error *plan_memory(plan *p) {
+  planner m = {.plan = p, .scratch = arena_scratch(p->arena)};
+  m.lifetimes = arena_new(&m.scratch, lifetime, p->tensors.n);
+  tensor_list born = {0};
+  find_lifetimes(&m, &p->steps, &born);
+  slot_list slots = {0};
+  vec_each (t, born) {
+    (*t)->index = choose_slot(&m, &slots, *t);
+    if ((*t)->index == p->slots.n) vec_push(p->arena, &p->slots, (tensor_list){0});
+    vec_push(p->arena, &p->slots.at[(*t)->index], *t);
+  }
+  arena_free(&m.scratch);
+  return NULL;
+}
