@@ -11,3 +11,7 @@ XRT_MUST_USE xrt_error *jit_load(const cg_bytes *objects, size_t count, jit **ou
 XRT_MUST_USE xrt_error *jit_find(jit *j, const char *name, jit_function **out);
 // Unmaps the code.
 void jit_free(jit *j);
+
+// The name of a symbol that an ELF object needs and does not define, or NULL. It points into
+// `object`, which cg_emit must have written.
+const char *object_undefined_symbol(const cg_bytes *object);

@@ -2,7 +2,8 @@
 // instruction, and a generator reads like its kernel.
 //
 // In a register a bool is an i1, a 4-bit integer is an i8 extended by its sign, and a float
-// narrower than f32 is its bit pattern in an integer. Emitted code calls nothing outside its module.
+// narrower than f32 is its bit pattern in an integer. Emitted code calls nothing outside its
+// module.
 #pragma once
 
 #include "base/vec.h"
@@ -32,7 +33,7 @@ typedef struct cg_array {
 
 // Functions
 
-// Starts `void name(ptr, i64, ...)`, exported, with `count` integers after the pointer.
+// Starts `void name(ptr, i64, ...)`, exported, with `count` integers, at most 15.
 void cg_begin_function(cg *g, const char *name, int count);
 void cg_end_function(cg *g);
 // The pointer parameter, as bytes, and the integer parameters.

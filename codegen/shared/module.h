@@ -3,6 +3,8 @@
 
 #include "codegen/shared/cg.h"
 
+#include <llvm-c/Error.h>
+
 // A machine, in LLVM's words. The strings are static or live as long as the compile.
 typedef struct cg_machine {
   const char *triple, *cpu, *features;
@@ -21,3 +23,8 @@ XRT_MUST_USE xrt_error *cg_open(const cg_machine *machine, cg **out);
 // Runs the short pipeline, once, and writes the module out.
 XRT_MUST_USE xrt_error *cg_emit(cg *g, cg_output output, cg_bytes *out);
 void cg_close(cg *g);
+
+// Registers LLVM's targets, the first time. cg_open calls it.
+void cg_initialise(void);
+// Consumes an error of LLVM's. NULL stays NULL.
+XRT_MUST_USE xrt_error *cg_llvm_error(LLVMErrorRef error);

@@ -1,0 +1,196 @@
+#include "codegen/shared/internal.h"
+
+#include <llvm-c/Analysis.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+// Generators emit vector code that is already in its final shape, so all that is left is to put
+// variables in registers, to share equal values and to move invariants out of loops.
+static const char PIPELINE[] = "function(sroa,early-cse,loop-mssa(licm))";
+
+// The verifier costs a good part of a compile, so only the builds that look for faults run it.
+#if defined(__SANITIZE_ADDRESS__) || !defined(__OPTIMIZE__)
+enum { VERIFIES = true };
+#else
+enum { VERIFIES = false };
+#endif
+
+enum { MAX_INTEGER_PARAMETERS = 15 };
+
+static void register_targets(void) {
+  LLVMInitializeX86TargetInfo();
+  LLVMInitializeX86Target();
+  LLVMInitializeX86TargetMC();
+  LLVMInitializeX86AsmPrinter();
+  LLVMInitializeAArch64TargetInfo();
+  LLVMInitializeAArch64Target();
+  LLVMInitializeAArch64TargetMC();
+  LLVMInitializeAArch64AsmPrinter();
+}
+
+void cg_initialise(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, register_targets);
+}
+
+// Consumes a message of LLVM's.
+static xrt_error *failure(const char *what, char *message) {
+  xrt_error *error = error_new(XRT_INTERNAL, "%s: %s", what, message);
+  LLVMDisposeMessage(message);
+  return error;
+}
+
+xrt_error *cg_llvm_error(LLVMErrorRef error) {
+  if (!error) return NULL;
+  char *message = LLVMGetErrorMessage(error);
+  xrt_error *result = error_new(XRT_INTERNAL, "LLVM: %s", message);
+  LLVMDisposeErrorMessage(message);
+  return result;
+}
+
+// With no handler an error would end the process. With one, LLVM carries on and reports success.
+static void note_diagnostic(LLVMDiagnosticInfoRef info, void *context) {
+  cg *g = context;
+  if (LLVMGetDiagInfoSeverity(info) == LLVMDSError && !g->error)
+    g->error = failure("LLVM", LLVMGetDiagInfoDescription(info));
+}
+
+static cg_abilities abilities_of(const cg_machine *machine) {
+  if (strncmp(machine->triple, "x86", 3) != 0) return (cg_abilities){.ieee_maximum = true};
+  bool avx512 = machine->vector_bits == 512;
+  return (cg_abilities){.masked_bytes = avx512 ? 1 : 4, .masked_gather = avx512};
+}
+
+xrt_error *cg_open(const cg_machine *machine, cg **out) {
+  *out = NULL;
+  cg_initialise();
+  LLVMTargetRef target;
+  char *message;
+  if (LLVMGetTargetFromTriple(machine->triple, &target, &message))
+    return failure(machine->triple, message);
+  cg *g = calloc(1, sizeof *g);
+  if (!g) return error_out_of_memory();
+
+  g->machine = *machine;
+  g->can = abilities_of(machine);
+  g->target = LLVMCreateTargetMachine(target, machine->triple, machine->cpu, machine->features,
+                                      LLVMCodeGenLevelLess, LLVMRelocPIC, LLVMCodeModelSmall);
+  g->context = LLVMContextCreate();
+  LLVMContextSetDiscardValueNames(g->context, true);
+  LLVMContextSetDiagnosticHandler(g->context, note_diagnostic, g);
+  g->builder = LLVMCreateBuilderInContext(g->context);
+  g->module = LLVMModuleCreateWithNameInContext("xrt", g->context);
+  LLVMSetTarget(g->module, machine->triple);
+  LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(g->target);
+  LLVMSetModuleDataLayout(g->module, layout);
+  LLVMDisposeTargetData(layout);
+  *out = g;
+  return NULL;
+}
+
+void cg_close(cg *g) {
+  if (!g) return;
+  LLVMDisposeBuilder(g->builder);
+  LLVMDisposeModule(g->module);
+  LLVMContextDispose(g->context);
+  LLVMDisposeTargetMachine(g->target);
+  xrt_error_release(g->error);
+  free(g);
+}
+
+// Functions
+
+void cg_mark_function(cg *g, const char *attribute) {
+  unsigned kind = LLVMGetEnumAttributeKindForName(attribute, strlen(attribute));
+  LLVMAddAttributeAtIndex(g->function, LLVMAttributeFunctionIndex,
+                          LLVMCreateEnumAttribute(g->context, kind, 0));
+}
+
+void cg_open_function(cg *g, const char *name, LLVMTypeRef type) {
+  char bits[16];
+  snprintf(bits, sizeof bits, "%d", g->machine.vector_bits);
+  g->function = LLVMAddFunction(g->module, name, type);
+  cg_mark_function(g, "nounwind");
+  LLVMAddTargetDependentFunctionAttr(g->function, "no-builtins", "");
+  LLVMAddTargetDependentFunctionAttr(g->function, "prefer-vector-width", bits);
+  LLVMAddTargetDependentFunctionAttr(g->function, "min-legal-vector-width", bits);
+  LLVMPositionBuilderAtEnd(g->builder, LLVMAppendBasicBlockInContext(g->context, g->function, ""));
+}
+
+void cg_begin_function(cg *g, const char *name, int count) {
+  LLVMTypeRef parameters[1 + MAX_INTEGER_PARAMETERS] = {LLVMPointerTypeInContext(g->context, 0)};
+  for (int i = 1; i <= count; i++) parameters[i] = cg_type(g, XRT_I64, 1);
+  LLVMTypeRef nothing = LLVMVoidTypeInContext(g->context);
+  cg_open_function(g, name, LLVMFunctionType(nothing, parameters, 1 + count, false));
+}
+
+void cg_end_function(cg *g) {
+  LLVMBuildRetVoid(g->builder);
+  g->function = NULL;
+}
+
+cg_array cg_pointer_parameter(cg *g) {
+  return (cg_array){.ref = LLVMGetParam(g->function, 0), .dtype = XRT_U8};
+}
+
+cg_value cg_integer_parameter(cg *g, int index) {
+  return (cg_value){LLVMGetParam(g->function, 1 + index), XRT_I64, 1};
+}
+
+// Output
+
+static xrt_error *verify(cg *g) {
+  char *message;
+  if (LLVMVerifyModule(g->module, LLVMReturnStatusAction, &message))
+    return failure("the emitted IR is malformed", message);
+  LLVMDisposeMessage(message);
+  return NULL;
+}
+
+static xrt_error *optimise(cg *g) {
+  if (g->optimised) return NULL;
+  if (VERIFIES) XRT_TRY(verify(g));
+  g->optimised = true;
+  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+  LLVMErrorRef error = LLVMRunPasses(g->module, PIPELINE, g->target, options);
+  LLVMDisposePassBuilderOptions(options);
+  return cg_llvm_error(error);
+}
+
+static xrt_error *copy_out(const char *data, size_t size, cg_bytes *out) {
+  char *copy = malloc(size + 1);
+  if (!copy) return error_out_of_memory();
+  memcpy(copy, data, size);
+  copy[size] = '\0';
+  *out = (cg_bytes){copy, size};
+  return NULL;
+}
+
+static xrt_error *print_ir(cg *g, cg_bytes *out) {
+  char *ir = LLVMPrintModuleToString(g->module);
+  xrt_error *error = copy_out(ir, strlen(ir), out);
+  LLVMDisposeMessage(ir);
+  return error;
+}
+
+static xrt_error *generate(cg *g, LLVMCodeGenFileType type, cg_bytes *out) {
+  char *message;
+  LLVMMemoryBufferRef buffer;
+  if (LLVMTargetMachineEmitToMemoryBuffer(g->target, g->module, type, &message, &buffer))
+    return failure("LLVM", message);
+  xrt_error *error = g->error;
+  g->error = NULL;
+  if (!error) error = copy_out(LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer), out);
+  LLVMDisposeMemoryBuffer(buffer);
+  return error;
+}
+
+xrt_error *cg_emit(cg *g, cg_output output, cg_bytes *out) {
+  *out = (cg_bytes){0};
+  XRT_TRY(optimise(g));
+  if (output == CG_LLVM_IR) return print_ir(g, out);
+  return generate(g, output == CG_OBJECT ? LLVMObjectFile : LLVMAssemblyFile, out);
+}
