@@ -145,7 +145,7 @@ SERIES = [
     Series("CBRT", "cbrt(a) = P(a), roughly", mp.cbrt, lambda _: 0, 0, 1, mpf("0.35"), mpf("2.83"), (5, 5)),
 ]
 SIGMOIDS = [
-    Sigmoid("ERF", mp.erf, mp.sqrt(mp.pi) / 2, (4.0, 6.0), ((7, 6), (16, 14))),
+    Sigmoid("ERF", mp.erf, mp.sqrt(mp.pi) / 2, (4.0, 6.0), ((7, 6), (17, 15))),
 ]
 # fmt: on
 

@@ -28,6 +28,6 @@ cg_value real_tanh(cg *g, cg_value x) {
 cg_value real_erf(cg *g, cg_value x) {
   cg_value t = real_at_most(g, real_abs(g, x), row(ERF_LIMIT, x)->at[0]);
   cg_value a = cg_fma(g, cg_mul(g, t, t), real_horner(g, ERF_A, t), t);
-  cg_value b = real_horner(g, ERF_B, t);
+  cg_value b = real_at_least(g, real_horner(g, ERF_B, t), 0); // so that no result passes 1
   return real_flip_sign(g, cg_div(g, a, cg_add(g, a, b)), x);
 }
