@@ -8,7 +8,7 @@
 
 typedef struct coefficients {
   int count;
-  double at[20];
+  double at[24];
 } coefficients;
 
 static inline bool is_double(cg_value x) { return x.dtype == XRT_F64; }
