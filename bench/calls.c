@@ -34,7 +34,7 @@ static void check(xrt_error *error) {
 
 static void *allocate(size_t count, size_t size) {
   size_t bytes;
-  void *block;
+  void *block = NULL;
   if (__builtin_mul_overflow(count, size, &bytes) ||
       posix_memalign(&block, CACHE_LINE, bytes ? bytes : 1) != 0)
     die("out of memory");

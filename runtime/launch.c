@@ -4,7 +4,9 @@ enum {
   TASK_CYCLES = 4000,    // less work than this is not worth handing to another thread
   TASKS_PER_THREAD = 4,  // so that a thread that falls behind can be helped
   TILE_BYTES = 32 << 10, // a tile of rows should stay in the first cache
-  AMPLE_FRACTION = 4,    // below this share of the ample rows, threads had better split columns
+  FEWEST_AMPLE = 24,     // rows, in a kernel that has weights
+  MOST_AMPLE = 96,
+  AMPLE_FRACTION = 4, // below this share of the ample rows, threads had better split columns
 };
 
 static int64_t size_of(const workspace *w, size_ref ref) { return max_i64(w->values[ref], 0); }
@@ -40,9 +42,10 @@ static stage_layout lay_out_stage(const workspace *w, const program_stage *s, in
 static int64_t choose_tile_rows(const workspace *w, const program_kernel *k, int64_t threads) {
   int64_t rows = size_of(w, k->rows);
   if (k->stages.n == 1 || rows < 2) return 0;
-  if (threads > 1 && rows < threads * ceil_divide(k->ample_rows, AMPLE_FRACTION)) return 0;
+  int64_t ample = k->ample_rows ? min_i64(max_i64(k->ample_rows, FEWEST_AMPLE), MOST_AMPLE) : 1;
+  if (threads > 1 && rows < threads * ceil_divide(ample, AMPLE_FRACTION)) return 0;
   if (rows < threads * TASKS_PER_THREAD && rows % threads != 0) return 0;
-  int64_t wanted = max_i64(TILE_BYTES / max_i64(size_of(w, k->row_footprint), 1), k->ample_rows);
+  int64_t wanted = max_i64(TILE_BYTES / max_i64(size_of(w, k->row_footprint), 1), ample);
   int64_t tiles = ceil_divide(ceil_divide(rows, wanted), threads) * threads;
   return min_i64(rows, ceil_divide(ceil_divide(rows, tiles), k->row_grain) * k->row_grain);
 }

@@ -137,14 +137,6 @@ static int free_samples(void **state) {
   return 0;
 }
 
-static scalar expected_element(const element_kernel *k, const scalar *in) {
-  if (k->op != OP_POW || k->dtype != XRT_F64)
-    return reference_element(k->op, k->dtype, k->result, in);
-  // The reference calls powl, and on x86 glibc's gives infinity for -infinity to the -2^63.
-  double power = pow(scalar_to_double(XRT_F64, in[0]), scalar_to_double(XRT_F64, in[1]));
-  return scalar_from_double(XRT_F64, power);
-}
-
 static bool check(samples *s, const element_kernel *k, element_function *function) {
   element_arrays arrays = {.out = s->out};
   for (int j = 0; j < 3; j++) arrays.in[j] = s->dense[element_operand_dtype(k, j)][j];
@@ -155,7 +147,7 @@ static bool check(samples *s, const element_kernel *k, element_function *functio
     for (int j = 0; j < 3; j++) in[j] = s->values[element_operand_dtype(k, j)][j][i];
     if (k->has_constant) in[1] = k->constant;
     memcpy(&got, s->out + i * size, size); // the whole byte of a bool or a 4-bit integer counts
-    scalar expected = expected_element(k, in);
+    scalar expected = reference_element(k->op, k->dtype, k->result, in);
     if (agree(k, got, expected)) continue;
     print_error("%s, %s to %s, %d lanes, of %" PRIx64 " %" PRIx64 " %" PRIx64 ": expected %" PRIx64
                 ", got %" PRIx64 "\n",

@@ -24,7 +24,9 @@ enum { RUNS_PER_GRAPH = 6, MOST_FAILURES = 5 };
 // One seed's graph, built twice.
 typedef struct trial {
   random_graph oracle, subject;
-  xrt_client *client; // NULL: the subject is simplified and interpreted
+  xrt_client *client;
+  const cpu_target *layout; // if given, whose vectors and tiles to use with the host's instructions
+                            // // NULL: the subject is simplified and interpreted
   xrt_executable *executable;
   random_source random;
   int64_t sizes[2];
@@ -178,7 +180,11 @@ static void choose_sizes(trial *t, int run) {
 static xrt_error *run_trial(trial *t) {
   XRT_TRY(ir_verify(&t->oracle.graph));
   if (t->client) {
-    XRT_TRY(compile_graph(t->client, &t->subject.graph, NULL, &t->executable));
+    cpu_target target;
+    XRT_TRY(cpu_target_find(NULL, &t->subject.graph.arena, &target));
+    if (t->layout)
+      target.vector_bytes = t->layout->vector_bytes, target.registers = t->layout->registers;
+    XRT_TRY(compile_graph_for(t->client, &t->subject.graph, &target, NULL, &t->executable));
   } else {
     XRT_TRY(simplify(&t->subject.graph));
     XRT_TRY(ir_verify(&t->subject.graph));
@@ -198,7 +204,11 @@ static void report(trial *t, uint64_t seed, const xrt_error *error) {
 }
 
 static bool seed_passes(xrt_client *client, uint64_t seed) {
-  trial t = {.client = client, .random = {seed}};
+  // Some seeds take the shapes of AVX-512 and of NEON, which LLVM splits or joins to fit the host.
+  static const cpu_target layouts[] = {{.vector_bytes = 64, .registers = 32},
+                                       {.vector_bytes = 16, .registers = 32}};
+  trial t = {
+      .client = client, .layout = seed % 4 < 2 ? &layouts[seed % 4] : NULL, .random = {seed}};
   xrt_error *error = random_graph_make(&t.oracle, seed);
   xrt_error_release(random_graph_make(&t.subject, seed)); // the same error, if any
   if (!error) error = run_trial(&t);

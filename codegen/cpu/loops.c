@@ -49,12 +49,30 @@ static body *at_known_tail(const body *b, cg_value first, int lanes, int length)
   return at;
 }
 
+// A body this long takes LLVM long, and hides the cost of masks, so it is emitted only once.
+static bool is_heavy(const stage *s) {
+  return !s->map.tile_rows && cost_of_values(stage_values(s)) > 400;
+}
+
+static void for_masked_vectors(body *b, range r, int lanes, loop_body *inside, void *context) {
+  cg *g = b->g;
+  cg_loop loop = cg_for(g, r.begin, r.end, cg_i64(g, lanes));
+  body *at = at_vector(b, loop.i, lanes);
+  at->mask = first_lanes(g, lanes, cg_min(g, cg_sub(g, r.end, loop.i), loop.step));
+  inside(at, context);
+  cg_end_for(g, loop);
+}
+
 void for_vectors(body *b, range r, const expr *alignment, int lanes, bool keep_lanes,
                  loop_body *inside, void *context) {
   cg *g = b->g;
   const expr *extent = b->stage->map.vector->limit, *width = expr_constant(extent->pool, lanes);
   bool aligned = alignment == extent || expr_divide_exactly(alignment, width);
   const expr *tail = aligned ? expr_mod(extent, width) : NULL;
+  if (!(tail && expr_is(tail, 0)) && extent->max > lanes && lanes > 1 && is_heavy(b->stage)) {
+    for_masked_vectors(b, r, lanes, inside, context);
+    return;
+  }
   cg_value left = cg_i64(g, 0);
   if (!tail || !expr_is(tail, 0)) left = cg_and(g, cg_sub(g, r.end, r.begin), cg_i64(g, lanes - 1));
   cg_value middle = cg_sub(g, r.end, left);

@@ -111,7 +111,7 @@ static void map_loops(stage *s, const cpu_target *target) {
                        .major_grain = 1,
                        .minor_grain = 1,
                        .major_width = 1,
-                       .ample_rows = 1,
+
                        .vector = choose_vector_axis(s),
                        .lanes = 1};
   if (m->vector) m->lanes = choose_lanes(s, values, target);
@@ -145,9 +145,21 @@ static void place_packing(mapper *m, stage *pack, int shallowest) {
   access_list accesses = stage_accesses(pack);
   vec_each (a, accesses) depth = (int)max_i64(depth, a->tensor->loop_depth);
   while (!m->blocks[depth]) depth--;
-  stage_list alone = {0};
-  vec_push(m->plan->arena, &alone, pack);
-  vec_push(m->plan->arena, m->blocks[depth], plan_launch(m->plan, alone));
+  plan_add_launch(m->plan, m->blocks[depth], pack);
+}
+
+static void map_stage(mapper *m, stage **s, int depth, int shallowest) {
+  stage *pack = cpu_map_product(m->plan, m->target, s);
+  if (pack) {
+    place_packing(m, pack, shallowest);
+    return;
+  }
+  stage_list parts = cpu_split_fold(m->plan, *s, depth);
+  vec_each (part, parts) {
+    map_loops(*part, m->target);
+    plan_add_launch(m->plan, m->blocks[depth], *part);
+  }
+  map_loops(*s, m->target);
 }
 
 static void map_block(mapper *m, plan_block *block, int depth, int shallowest) {
@@ -158,13 +170,8 @@ static void map_block(mapper *m, plan_block *block, int depth, int shallowest) {
     if (step->kind == PLAN_CHECK) shallowest = depth;
     bool loops = step->kind == PLAN_LOOP;
     vec_each (inner, step->blocks) map_block(m, inner, depth + loops, loops ? shallowest : depth);
-    for (size_t i = 0; step->kernel && i < step->kernel->stages.n; i++) {
-      stage **s = &step->kernel->stages.at[i], *pack = cpu_map_product(m->plan, m->target, s);
-      if (pack)
-        place_packing(m, pack, shallowest);
-      else
-        map_loops(*s, m->target);
-    }
+    if (step->kernel)
+      vec_each (s, step->kernel->stages) map_stage(m, s, depth, shallowest);
     vec_push(m->plan->arena, block, *step);
   }
   m->blocks[depth] = enclosing;

@@ -3,10 +3,10 @@
 #include "codegen/cpu/map.h"
 
 enum {
-  TILE_ROWS = 6,     // with two or four registers a row, it leaves room for the operands
-  SIMPLE_FACTOR = 8, // values at most: a factor is a load, perhaps guarded or converted
-  AMPLE_ROWS = 96,   // to make up for streaming the weights from the last cache
-  AMPLE_PANELS = 4,  // and the same for streaming the rows
+  TILE_ROWS = 6,          // with two or four registers a row, it leaves room for the operands
+  SIMPLE_FACTOR = 8,      // values at most: the left factor is a load, perhaps guarded or converted
+  BYTES_A_ROW = 16 << 10, // of weights: a row more in a tile makes up for streaming that many
+  PANELS_TOGETHER = 4,    // are packed side by side, so that a long row is read in longer runs
 };
 
 typedef struct product {
@@ -15,15 +15,15 @@ typedef struct product {
   ir_sizes batch, rows;
 } product;
 
-static bool is_simple(const stage *s, const value *factor) {
+static bool is_simple(const stage *s, const value *factor, size_t most) {
   value_list values = stage_values_of(s, factor);
   vec_each (v, values)
     vec_each (binding, s->bindings)
       if (binding->value == *v) return false;
-  return values.n <= SIMPLE_FACTOR;
+  return values.n <= most;
 }
 
-static bool is_fixed(const stage *s, const value *factor) {
+bool reads_only_constants(const stage *s, const value *factor) {
   value_list values = stage_values_of(s, factor);
   vec_each (v, values)
     if ((*v)->tensor && !tensor_is_fixed((*v)->tensor)) return false;
@@ -40,22 +40,15 @@ static bool recognise(stage *s, product *out) {
   out->left = next->in[swapped];
   out->right = next->in[!swapped];
   uint64_t left = stage_axes_of(s, out->left), right = stage_axes_of(s, out->right);
-  if ((left & column) || !(right & column) || !is_simple(s, out->left) || !is_simple(s, out->right))
+  if ((left & column) || !(right & column) || !is_simple(s, out->left, SIMPLE_FACTOR) ||
+      !is_simple(s, out->right, SIZE_MAX))
     return false;
   for (int i = 0; i < s->axes.n - 1; i++) {
     ir_sizes *list = right & stage_axis_bit(s, s->axes.at[i]) ? &out->batch : &out->rows;
     list->at[list->n++] = s->axes.at[i];
   }
   // With one row, packing pays only if it is done once.
-  return out->rows.n || is_fixed(s, out->right);
-}
-
-static const value *with_guard(value_pool *pool, const value *v, const value *guard) {
-  if (v->kind == VALUE_LOAD)
-    return value_load(pool, v->tensor, v->index, value_both(pool, v->in[0], guard));
-  value copy = *v;
-  for (size_t i = 0; i < v->n_in; i++) copy.in[i] = with_guard(pool, v->in[i], guard);
-  return value_make(pool, copy);
+  return out->rows.n || reads_only_constants(s, out->right);
 }
 
 // Packed, the right factor is [batch...][panel][inner...][lane]. The last panel is padded.
@@ -63,6 +56,7 @@ static stage *make_packing(plan *p, const stage *s, const product *pr, const exp
                            int lanes) {
   expr_pool *exprs = &p->graph->exprs;
   stage *pack = stage_new(p->arena, STAGE_MAP);
+  pack->purpose = "pack";
   pack->axes = pr->batch;
   pack->axes.at[pack->axes.n++] = panel;
   pack->axes = ir_sizes_join(&pack->axes, &s->inner);
@@ -77,7 +71,7 @@ static stage *make_packing(plan *p, const stage *s, const product *pr, const exp
   expr_substitution_add(&in_panels, pr->column, column);
   pack = stage_substitute(&p->values, pack, &in_panels);
   const value *real = value_test(&p->values, expr_sub(expr_offset(pr->column->limit, -1), column));
-  pack->stores.at[0].value = with_guard(&p->values, pack->stores.at[0].value, real);
+  pack->stores.at[0].value = value_guarded(&p->values, pack->stores.at[0].value, real, NULL);
   return pack;
 }
 
@@ -85,6 +79,42 @@ static int panel_lanes(const product *pr, const cpu_target *target) {
   int one = target->vector_bytes / (int)max_i64(dtype_of(pr->right->dtype)->bytes, 4);
   int lanes = lanes_to_hold(pr->column->limit, one * target->registers / 8);
   return (int)max_i64(lanes, one);
+}
+
+// The pack's axes are (panel, inner..., lane). They become (group, inner..., member, lane).
+static stage *pack_side_by_side(plan *p, stage *pack) {
+  const expr *panel = pack->axes.at[0], *together = expr_constant(panel->pool, PANELS_TOGETHER);
+  const expr *groups = expr_divide_exactly(panel->limit, together);
+  if (!groups || groups->min < 4) return pack;
+  ir_sizes digits = {0};
+  stage_add_axis(&digits, groups);
+  stage_add_axis(&digits, together);
+  expr_substitution split = {{.arena = p->arena}};
+  expr_substitution_add(&split, panel, stage_flat_index(panel->pool, &digits));
+  pack = stage_substitute(&p->values, pack, &split);
+  ir_sizes *axes = &pack->axes;
+  axes->at[0] = digits.at[0];
+  axes->at[axes->n] = axes->at[axes->n - 1];
+  axes->at[axes->n++ - 1] = digits.at[1];
+  return pack;
+}
+
+// Makes the stage's right factor the load of a panel's first lane.
+static void read_packed(plan *p, stage *s, const product *pr, const stage *pack) {
+  const stage_store *packed = &pack->stores.at[0];
+  const expr *lane = pack->axes.at[pack->axes.n - 1];
+  const expr *offset = expr_replace(packed->offset, lane, expr_constant(lane->pool, 0));
+  stage_state *sum = &s->states.at[0];
+  sum->next = value_ternary(&p->values, OP_FMA, pr->left,
+                            value_load(&p->values, packed->tensor, offset, NULL), sum->next->in[2]);
+}
+
+// A row takes about a cycle a step, and fetching the panel about as long as four rows.
+static const expr *estimate_work(const stage *s, const expr *panels, const expr *rows) {
+  const expr *steps = stage_points(rows->pool, &s->inner, s->inner.n);
+  int64_t epilogue = cost_of_values(stage_values_of(s, s->stores.at[0].value));
+  return expr_mul(panels,
+                  expr_add(expr_mul(steps, expr_offset(rows, 4)), expr_scale(rows, epilogue)));
 }
 
 stage *cpu_map_product(plan *p, const cpu_target *target, stage **s) {
@@ -95,48 +125,42 @@ stage *cpu_map_product(plan *p, const cpu_target *target, stage **s) {
   const expr *panel =
       expr_index("panel", expr_ceildiv(pr.column->limit, expr_constant(exprs, lanes)));
   const expr *row = expr_index("row", stage_points(exprs, &pr.rows, pr.rows.n));
+  ir_sizes panels = ir_sizes_join(&pr.batch, &(ir_sizes){1, {panel}});
+  const expr *all_panels = stage_points(exprs, &panels, panels.n);
   stage *pack = make_packing(p, *s, &pr, panel, lanes);
+  read_packed(p, *s, &pr, pack);
 
-  expr_substitution flat_rows = {{.arena = p->arena}};
-  stage_unflatten(&flat_rows, &pr.rows, pr.rows.n, row);
-  const stage_store *packed = &pack->stores.at[0];
-  const expr *first_lane =
-      expr_replace(packed->offset, pack->axes.at[pack->axes.n - 1], expr_constant(exprs, 0));
-  stage_state *sum = &(*s)->states.at[0];
-  sum->next =
-      value_ternary(&p->values, OP_FMA, pr.left,
-                    value_load(&p->values, packed->tensor, first_lane, NULL), sum->next->in[2]);
-  stage *tiled = *s = stage_substitute(&p->values, *s, &flat_rows);
-
-  stage_mapping *m = &tiled->map;
-  if (pr.batch.n == 0 && plan_can_prepare(pack)) {
-    tiled->axes = (ir_sizes){3, {row, panel, pr.column}};
-    *m = (stage_mapping){.major_axes = 1,
-                         .major_grain = TILE_ROWS,
-                         .major_width = 1,
-                         .minor = panel,
-                         .minor_grain = 1,
-                         .minor_width = lanes,
-                         .ample_rows = AMPLE_ROWS,
-                         .keeps_rows = true};
-  } else {
-    tiled->axes = ir_sizes_join(&pr.batch, &(ir_sizes){3, {panel, row, pr.column}});
-    *m = (stage_mapping){.major_axes = pr.batch.n + 1,
-                         .major_grain = 1,
-                         .major_width = lanes,
-                         .minor = row,
-                         .minor_grain = TILE_ROWS,
-                         .minor_width = pr.batch.n == 0,
-                         .ample_rows = pr.batch.n ? 1 : AMPLE_PANELS};
+  expr_substitution flat = {{.arena = p->arena}};
+  stage_unflatten(&flat, &pr.rows, pr.rows.n, row);
+  ir_sizes axes = ir_sizes_join(&panels, &(ir_sizes){2, {row, pr.column}});
+  stage_mapping m = {.major_axes = panels.n,
+                     .major_grain = 1,
+                     .major_width = lanes,
+                     .minor = row,
+                     .minor_grain = TILE_ROWS,
+                     .minor_width = pr.batch.n == 0};
+  if (plan_can_prepare(pack)) {
+    axes = (ir_sizes){3, {row, expr_index("panel", all_panels), pr.column}};
+    stage_unflatten(&flat, &panels, panels.n, axes.at[1]);
+    m = (stage_mapping){.major_axes = 1,
+                        .major_grain = TILE_ROWS,
+                        .major_width = 1,
+                        .minor = axes.at[1],
+                        .minor_grain = 1,
+                        .minor_width = lanes,
+                        .ample_rows =
+                            1 + tensor_bytes(pack->stores.at[0].tensor)->value / BYTES_A_ROW,
+                        .keeps_rows = true};
+  } else if (pr.batch.n == 0) {
+    pack = pack_side_by_side(p, pack);
   }
-  m->vector = pr.column;
-  m->lanes = lanes;
-  m->tile_rows = TILE_ROWS;
-  // A row takes about a cycle a step, and fetching the panel about as long as four rows.
-  const expr *steps = expr_floordiv(packed->tensor->count, expr_constant(exprs, lanes));
-  const expr *panels = expr_mul(stage_points(exprs, &pr.batch, pr.batch.n), panel->limit);
-  int64_t epilogue = cost_of_values(stage_values_of(tiled, tiled->stores.at[0].value));
-  m->work = expr_add(expr_mul(steps, expr_offset(row->limit, 4)),
-                     expr_scale(expr_mul(panels, row->limit), epilogue));
+  *s = stage_substitute(&p->values, *s, &flat);
+  m.vector = pr.column;
+  m.lanes = lanes;
+  m.tile_rows = TILE_ROWS;
+  m.first_column = expr_scale(expr_substitute(&flat, panel), lanes);
+  m.work = estimate_work(*s, all_panels, row->limit);
+  (*s)->axes = axes;
+  (*s)->map = m;
   return pack;
 }

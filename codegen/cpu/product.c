@@ -9,32 +9,47 @@ enum {
   SHORT_TILE = 4, // rows; fewer would be no faster, as each sum waits for its last step
   WIDE_TILE = 4,  // panels, for a single row: the same number of independent sums
   MOST_CELLS = 8,
-  PREFETCH_BYTES = 1024,
+  CACHE_LINE = 64,
+
 };
+
+typedef struct product {
+  const expr *row, *panel;
+  bool rows_first; // see cpu_map_product
+  int epilogue_lanes;
+  cg_array sums;       // of the tile, cell by cell
+  cg_variable fetched; // the offset in the weights that fetch_ahead has come to
+  cg_value fetch_pace; // elements a step
+} product;
 
 // A tile is a list of cells, each one row of one panel.
 typedef struct tile {
+  const product *product;
   body *cells[MOST_CELLS]; // each bound to its row and its panel
   int count;
   bool is_wide; // its cells share their row, and not their panel
   cg_variable sums[MOST_CELLS];
 } tile;
 
-typedef struct product {
-  const expr *row, *panel;
-  bool rows_first; // see cpu_map_product
-  int epilogue_lanes;
-  cg_array sums; // of the tile, cell by cell
-} product;
+static const value *packed_load(const stage *s) { return s->states.at[0].next->in[1]; }
 
 static cg_value load_panel(body *b) {
+  const value *packed = packed_load(b->stage);
+  return cg_load(b->g, body_tensor(b, packed->tensor), body_index(b, packed->index),
+                 b->stage->map.lanes, (cg_value){0});
+}
+
+// Weights come from far away. Were they fetched as they are needed, a panel's first tile would wait
+// for memory, and memory would then idle through the other tiles. So all the tiles of a panel fetch
+// the next one between them, at an even pace.
+static void fetch_ahead(body *b, const product *p) {
   cg *g = b->g;
-  const value *packed = b->stage->states.at[0].next->in[1];
-  int lanes = b->stage->map.lanes, bytes = dtype_of(packed->dtype)->bytes;
-  cg_array at = cg_advance(g, body_tensor(b, packed->tensor), body_index(b, packed->index));
-  for (int line = 0; tensor_is_fixed(packed->tensor) && line < lanes * bytes; line += 64)
-    cg_prefetch(g, at, cg_i64(g, (PREFETCH_BYTES + line) / bytes));
-  return cg_load(g, at, cg_i64(g, 0), lanes, (cg_value){0});
+  const value *packed = packed_load(b->stage);
+  cg_value next = cg_get(g, p->fetched);
+  int line = CACHE_LINE / dtype_of(packed->dtype)->bytes;
+  for (int at = 0; at < b->stage->map.lanes; at += line)
+    cg_prefetch(g, body_tensor(b, packed->tensor), cg_add(g, next, cg_i64(g, at)));
+  cg_set(g, p->fetched, cg_add(g, next, p->fetch_pace));
 }
 
 // `step` has the inner axes bound, and each cell the others.
@@ -42,6 +57,7 @@ static void add_step(body *step, void *context) {
   const tile *t = context;
   const stage *s = step->stage;
   cg_value left = {0}, right = {0};
+  if (t->product->rows_first && !t->is_wide) fetch_ahead(step, t->product);
   for (int i = 0; i < t->count; i++) {
     body *b = body_fork(t->cells[i]);
     for (int k = 0; k < s->inner.n; k++)
@@ -56,7 +72,7 @@ static void add_step(body *step, void *context) {
 static void sum_tile(body *b, const product *p, const expr *axis, range r, int count) {
   cg *g = b->g;
   const stage *s = b->stage;
-  tile t = {.count = count, .is_wide = axis == p->panel};
+  tile t = {.product = p, .count = count, .is_wide = axis == p->panel};
   b = body_fork(b);
   cg_value last = cg_sub(g, r.end, cg_i64(g, 1));
   cg_value start = cg_splat(g, body_value(b, s->states.at[0].start), s->map.lanes);
@@ -96,7 +112,7 @@ static void finish_vector(body *b, void *context) {
 static void finish_cell(body *b, const product *p, cg_value cell) {
   cg *g = b->g;
   const stage_mapping *m = &b->stage->map;
-  cg_value lanes = cg_i64(g, m->lanes), first = cg_mul(g, body_index(b, p->panel), lanes);
+  cg_value lanes = cg_i64(g, m->lanes), first = body_index(b, m->first_column);
   cg_value end = cg_add(g, first, lanes);
   const expr *width = expr_constant(p->row->pool, m->lanes);
   if (!expr_divide_exactly(m->vector->limit, width))
@@ -131,17 +147,27 @@ static range step_of(cg *g, cg_loop loop) {
 }
 
 // With a batch, `panels` counts those of all its members.
-static void emit_block(body *b, const product *p, range rows, range panels) {
+static void emit_block(body *b, product *p, range rows, range panels) {
   cg *g = b->g;
   const stage *s = b->stage;
   cg_value wide = {0}, step = cg_i64(g, 1);
-  if (s->axes.n == 3 && p->row->limit->min <= 1 && p->panel->limit->max > 1) {
+  bool one_row_suits_all =
+      s->axes.n == 3 &&
+      !(stage_axes_of(b->stage, s->states.at[0].next->in[0]) & stage_axis_bit(s, p->panel));
+  if (one_row_suits_all && p->row->limit->min <= 1 && p->panel->limit->max > 1) {
     wide = cg_eq(g, cg_sub(g, rows.end, rows.begin), step);
     step = cg_select(g, wide, cg_i64(g, WIDE_TILE), step);
   }
+  cg_value lanes = cg_i64(g, s->map.lanes), tall = cg_i64(g, s->map.tile_rows);
+  cg_value tiles = cg_index_divide(
+      g, cg_add(g, cg_sub(g, rows.end, rows.begin), cg_i64(g, s->map.tile_rows - 1)), tall);
+  p->fetch_pace = cg_index_divide(g, cg_add(g, tiles, cg_i64(g, s->map.lanes - 1)), tiles);
+  cg_value panel_size =
+      cg_mul(g, body_index(b, stage_points(p->row->pool, &s->inner, s->inner.n)), lanes);
   cg_loop panel = cg_for(g, panels.begin, panels.end, step);
+  p->fetched = cg_declare(g, cg_mul(g, cg_add(g, panel.i, cg_i64(g, 1)), panel_size));
   b = p->rows_first ? body_at(b, p->panel, panel.i) : at_flat_index(b, s->map.major_axes, panel.i);
-  cg_loop row = cg_for(g, rows.begin, rows.end, cg_i64(g, s->map.tile_rows));
+  cg_loop row = cg_for(g, rows.begin, rows.end, tall);
   emit_tile(body_at(b, p->row, row.i), p, step_of(g, row), step_of(g, panel), wide);
   cg_end_for(g, row);
   cg_end_for(g, panel);

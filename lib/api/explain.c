@@ -33,7 +33,7 @@ static void add_types(describer *d, cJSON *to, const char *name, const ir_nodes 
 }
 
 static void add_ops(describer *d, cJSON *ops, const stage *s) {
-  if (s->nodes.n == 0) add_string(d, ops, NULL, "pack");
+  if (s->purpose) add_string(d, ops, NULL, s->purpose);
   vec_each (n, s->nodes) add_string(d, ops, NULL, op_info((*n)->op)->name);
 }
 

@@ -74,8 +74,7 @@ static const program_kernel *link_kernel(linker *l, const kernel *k) {
   vec_each (s, k->stages) {
     const stage_mapping *m = &(*s)->map;
     vec_push(l->arena, &linked->stages, link_stage(l, *s, k->rows));
-    bool row_by_row = expr_is((*s)->major_per_row, 1);
-    linked->ample_rows = max_i64(linked->ample_rows, row_by_row ? m->ample_rows : 1);
+    linked->ample_rows += m->ample_rows;
     if (m->keeps_rows) linked->row_grain = m->major_grain;
   }
   vec_each (bytes, k->local_slots) vec_push(l->arena, &linked->local_slots, size(l, *bytes));

@@ -17,6 +17,12 @@ plan_step plan_launch(plan *p, stage_list stages) {
   return (plan_step){.kind = PLAN_LAUNCH, .kernel = k};
 }
 
+void plan_add_launch(plan *p, plan_block *block, stage *s) {
+  stage_list alone = {0};
+  vec_push(p->arena, &alone, s);
+  vec_push(p->arena, block, plan_launch(p, alone));
+}
+
 static bool has_static_extents(const ir_sizes *axes) {
   for (int i = 0; i < axes->n; i++)
     if (!expr_is_constant(axes->at[i]->limit)) return false;

@@ -43,6 +43,8 @@ typedef struct plan {
 void plan_init(plan *p, ir_graph *g);
 tensor *plan_add_tensor(plan *p, tensor prototype);
 plan_step plan_launch(plan *p, stage_list stages);
+// Appends the launch of one stage.
+void plan_add_launch(plan *p, plan_block *block, stage *s);
 // Whether the stage reads only fixed tensors and no symbol, and so could run in the setup.
 bool plan_can_prepare(const stage *s);
 // Moves such a stage to the setup. What it writes becomes fixed.

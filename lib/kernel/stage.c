@@ -167,6 +167,7 @@ stage *stage_substitute(value_pool *pool, const stage *s, expr_substitution *sub
   copy->monoid = s->monoid;
   copy->last_axis_collides = s->last_axis_collides;
   copy->nodes = s->nodes;
+  copy->purpose = s->purpose;
   copy->less = copy_value(&c, s->less);
   vec_each (state, s->states) {
     vec_push(a, &copy->states,

@@ -48,7 +48,8 @@ typedef struct stage_mapping {
 
   const expr *vector; // the axis that lanes run along, or NULL
   int lanes;
-  int tile_rows; // of a matrix product's register tile; 0 for any other stage
+  int tile_rows;            // of a matrix product's register tile; 0 for any other stage
+  const expr *first_column; // of such a product's panel
 } stage_mapping;
 
 typedef struct stage {
@@ -62,6 +63,7 @@ typedef struct stage {
   VEC(stage_binding) bindings;
   bool last_axis_collides; // in a scatter
   ir_nodes nodes;          // that it computes, for explaining it
+  const char *purpose;     // likewise, if a pass made it for a reason of its own
 
   stage_mapping map;
   const expr *major_per_row; // set with the kernel's rows

@@ -104,3 +104,22 @@ const value *value_retype(value_pool *pool, ir_op op, const value *x, xrt_dtype 
   return value_make(pool,
                     (value){.kind = VALUE_OP, .op = op, .dtype = dtype, .n_in = 1, .in = {x}});
 }
+
+static const value *guarded(value_pool *pool, const value *v, const value *guard,
+                            const value *state, table *done) {
+  if (v->kind == VALUE_LOAD)
+    return value_load(pool, v->tensor, v->index, value_both(pool, v->in[0], guard));
+  if (v->kind != VALUE_OP) return v->kind == VALUE_STATE && state ? state : v;
+  const value *result = table_get(done, v->id);
+  if (result) return result;
+  value copy = *v;
+  for (size_t i = 0; i < v->n_in; i++) copy.in[i] = guarded(pool, v->in[i], guard, state, done);
+  result = value_make(pool, copy);
+  table_put(done, v->id, result);
+  return result;
+}
+
+const value *value_guarded(value_pool *pool, const value *v, const value *guard,
+                           const value *state) {
+  return guarded(pool, v, guard, state, &(table){.arena = pool->interned.arena});
+}

@@ -81,6 +81,10 @@ const value *value_ternary(value_pool *pool, ir_op op, const value *x, const val
 // OP_CONVERT or OP_BITCAST.
 const value *value_retype(value_pool *pool, ir_op op, const value *x, xrt_dtype dtype);
 
+// `v` with `guard` on each of its loads and, if given, `state` in the place of its state.
+const value *value_guarded(value_pool *pool, const value *v, const value *guard,
+                           const value *state);
+
 static inline bool value_is(const value *v, scalar bits) {
   return v->kind == VALUE_CONSTANT && v->bits == bits;
 }

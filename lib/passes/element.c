@@ -1,7 +1,7 @@
 #include "passes/element.h"
 
-// Fusion bounds the depth of a stage, but not of a scalar region.
-enum { DEEPEST = 256 };
+// Fusion bounds the depth and the size of a stage, but not those of a region within it.
+enum { DEEPEST = 256, MOST_INLINED = 4000 };
 
 static expr_pool *exprs(const stage_builder *b) { return &b->lowering->plan->graph->exprs; }
 static arena *scratch(const stage_builder *b) { return b->elements.arena; }
@@ -9,17 +9,26 @@ static const expr *zero(const stage_builder *b) { return expr_constant(exprs(b),
 
 stage_builder stage_builder_open(lowering *l, stage_kind kind, arena *a) {
   table empty = {.arena = a};
-  return (stage_builder){l, &l->plan->values, stage_new(l->plan->arena, kind), empty, empty, empty,
-                         0};
+  return (stage_builder){.lowering = l,
+                         .values = &l->plan->values,
+                         .stage = stage_new(l->plan->arena, kind),
+                         .elements = empty,
+                         .arguments = empty,
+                         .nodes = empty};
+}
+
+const value *give_up(stage_builder *b, const ir_node *n) {
+  b->gave_up = true;
+  return value_state(b->values, ir_dtype(n), 0);
 }
 
 static const value *refuse(stage_builder *b, const ir_node *n, const char *why) {
   lowering *l = b->lowering;
-  if (!l->error)
+  if (!l->error && !b->inlined)
     l->error =
         error_new(XRT_UNSUPPORTED, "%s:%d:%d: %s: %s", l->plan->graph->name, n->location.line,
                   n->location.column, n->location.op ? n->location.op : op_info(n->op)->name, why);
-  return value_constant(b->values, ir_dtype(n), 0);
+  return give_up(b, n);
 }
 
 // Indices
@@ -213,7 +222,7 @@ static const value *elementwise_element(stage_builder *b, const ir_node *n, cons
   value v = {.kind = VALUE_OP, .op = n->op, .dtype = ir_dtype(n), .n_in = n->n_in};
   for (size_t i = 0; i < n->n_in; i++) v.in[i] = element(b, n->in[i], index, guard);
   for (size_t i = 0; (n->op == OP_ADD || n->op == OP_SUB) && i < 2; i++) {
-    if (!is_private_product(b, n->in[i])) continue;
+    if (b->gave_up || !is_private_product(b, n->in[i])) continue;
     const value *x = v.in[i]->in[0], *y = v.in[i]->in[1], *z = v.in[1 - i];
     if (n->op == OP_SUB) *(i == 0 ? &z : &x) = negated(b->values, i == 0 ? z : x);
     return value_ternary(b->values, OP_FMA, x, y, z);
@@ -274,7 +283,7 @@ static const value *fold_monoid(stage_builder *b, const ir_node *n, ir_op op,
   const value *state = value_state(values, wide, 0);
   b->stage->monoid = op;
   add_state(b, repeatable ? first : value_constant(values, wide, op_identity(op, wide)),
-            op == OP_ADD && is_private_product(b, n->in[0])
+            op == OP_ADD && !b->gave_up && is_private_product(b, n->in[0])
                 ? value_ternary(values, OP_FMA, x->in[0], x->in[1], state)
                 : value_binary(values, op, state, x));
   return value_retype(values, OP_CONVERT,
@@ -358,6 +367,7 @@ static const value *dispatch(stage_builder *b, const ir_node *n, const ir_sizes 
 
 const value *compute_element(stage_builder *b, const ir_node *n, const ir_sizes *index,
                              const value *guard) {
+  if (b->gave_up || (b->inlined && b->elements.n > MOST_INLINED)) return give_up(b, n);
   if (b->depth == DEEPEST) return refuse(b, n, "a region on scalars may be 128 ops deep at most");
   b->depth++;
   const value *v = dispatch(b, n, index, guard);
@@ -392,10 +402,14 @@ const value *element(stage_builder *b, const ir_node *n, const ir_sizes *index,
   }
   const known_element *known = table_find(&b->elements, hash, same_element, e);
   if (known) return known->value;
+  const fusion *f = &b->lowering->fusion;
+  bool inlined = b->inlined && f->schedule.places[n->id] == b->inlined;
   scalar splat;
   if (ir_is_splat(n, &splat))
     e->value = value_constant(b->values, ir_dtype(n), splat);
-  else if (b->lowering->fusion.nodes[n->id].stored)
+  else if (inlined && n->op == OP_PARAMETER)
+    e->value = b->parameter_value(b, n, &e->index, e->guard);
+  else if (!inlined && f->nodes[n->id].stored)
     e->value = value_load(b->values, b->lowering->tensors[n->id][0],
                           offset_of(exprs(b), &n->type->dims, &e->index), e->guard);
   else

@@ -14,7 +14,8 @@ typedef struct lowering {
 } lowering;
 
 // The making of one stage.
-typedef struct stage_builder {
+typedef struct stage_builder stage_builder;
+struct stage_builder {
   lowering *lowering;
   value_pool *values;
   stage *stage;
@@ -22,7 +23,14 @@ typedef struct stage_builder {
   table arguments; // by node id: the values of a scalar region's parameters
   table nodes;     // those in stage->nodes
   int depth;
-} stage_builder;
+
+  // If given, a region whose nodes are all computed in the stage, stored or not. What cannot be
+  // is then no error: the builder gives up.
+  const ir_region *inlined;
+  const value *(*parameter_value)(stage_builder *b, const ir_node *parameter, const ir_sizes *index,
+                                  const value *guard);
+  bool gave_up;
+};
 
 stage_builder stage_builder_open(lowering *l, stage_kind kind, arena *scratch);
 // Adds an axis for each of `dims`, and returns the point.
@@ -40,6 +48,8 @@ const value *element(stage_builder *b, const ir_node *n, const ir_sizes *index, 
 const value *compute_element(stage_builder *b, const ir_node *n, const ir_sizes *index,
                              const value *guard);
 void note_node(stage_builder *b, const ir_node *n);
+// Returns a stand-in for an element of `n`.
+const value *give_up(stage_builder *b, const ir_node *n);
 
 // Applies a scalar region, at most once a stage.
 void apply_region(stage_builder *b, const ir_region *region, const value *const *arguments,

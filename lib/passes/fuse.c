@@ -42,6 +42,7 @@ typedef struct node_facts {
 
 typedef struct fuser {
   fusion *fusion;
+  arena *arena; // that it lives in
   node_facts *facts;
 } fuser;
 
@@ -96,6 +97,9 @@ static void find_facts(const fuser *f, const ir_node *n) {
     own->fixed &= in->fixed;
     own->largest_input = max_i64(own->largest_input, in->largest_input);
   }
+  if (n->op == OP_WHILE) outcome(f, n)->is_read = arena_new(f->arena, bool, n->n_in);
+  if (n->op == OP_GET && n->in[0]->op == OP_WHILE)
+    outcome(f, n->in[0])->is_read[n->attr->index] = true;
   if (n->op == OP_CONSTANT || n->op == OP_PARAMETER) own->cost = !is_splat(n);
   for (size_t r = 0; !ir_is_control(n->op) && r < n->n_regions; r++) {
     ir_nodes body = ir_schedule_block(&f->fusion->schedule, n->regions[r]);
@@ -310,7 +314,7 @@ static void decide(const fuser *f, const ir_node *n) {
 fusion fuse(const ir_graph *g, arena *a) {
   arena scratch = arena_scratch(a);
   fusion result = {ir_schedule_graph(g, a), arena_new(a, fused_node, g->nodes.n)};
-  fuser f = {&result, arena_new(&scratch, node_facts, g->nodes.n)};
+  fuser f = {&result, a, arena_new(&scratch, node_facts, g->nodes.n)};
   ir_nodes live = result.schedule.live;
   vec_each (n, live) find_facts(&f, *n);
   vec_each (n, g->main->results) outcome(&f, *n)->stored = !is_splat(*n);

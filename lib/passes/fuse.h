@@ -7,6 +7,7 @@
 typedef struct fused_node {
   bool stored;
   bool in_scalar_region; // of a reduce, a scan, a sort or a scatter, and so never stored
+  bool *is_read;         // of a while: for each carry, whether its last value is used
   // Stored slices that share a stage form a list. Each points at the first, and at the next.
   const ir_node *first_slice, *next_slice;
   // A block's nodes may run in order of (phase, id), with a list of slices where its first is.

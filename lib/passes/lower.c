@@ -1,6 +1,6 @@
 // From the graph to steps. A value that must be somewhere in particular (a loop's carry, a result,
 // an operand that is updated) is copied there; remove_copies takes most such copies out again.
-#include "passes/element.h"
+#include "passes/fuse_loop.h"
 #include "passes/passes.h"
 
 #include <stdlib.h>
@@ -294,8 +294,12 @@ static void bind_parameters(lowering *l, const ir_region *region, tensor **tenso
 }
 
 static void lower_while(lowering *l, const ir_node *n, plan_block *block) {
-  l->loop_depth++;
   tensor **carries = make_temporaries(l, n);
+  stage_list fused = fuse_loop(l, n, carries);
+  vec_each (s, fused) plan_add_launch(l->plan, block, *s);
+  if (fused.n) return;
+  l->loop_depth++;
+  for (size_t i = 0; i < n->n_in; i++) carries[i]->loop_depth = l->loop_depth;
   for (size_t i = 0; i < n->n_in; i++) place_value(l, block, n->in[i], carries[i]);
   plan_step loop = {.kind = PLAN_LOOP};
   for (size_t r = 0; r < 2; r++) {

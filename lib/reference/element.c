@@ -85,7 +85,7 @@ static double maximum(double x, double y) {
     case OP_COS: return (double)cos(x);                                                            \
     case OP_TAN: return (double)tan(x);                                                            \
     case OP_ERF: return (double)erf(x);                                                            \
-    case OP_POW: return (double)pow(x, y);                                                         \
+    case OP_POW: return pow((double)x, (double)y); /* powl errs on huge exponents */               \
     case OP_ATAN2: return (double)atan2(x, y);                                                     \
     default: return NAN; /* not an op on floats */                                                 \
     }                                                                                              \

@@ -1,0 +1,177 @@
+// A loop is a fold over its trips. The fold's states are the elements of the carries that one point
+// of the results needs: asking for an element of a carry adds a state, whose next value asks for
+// more. If that ends with a few states, the points are independent, and can take a lane each.
+//
+// Where the last axes of a carry are short and their elements mix, as a position and a velocity do,
+// one point takes all the elements along them.
+#include "passes/fuse_loop.h"
+
+enum { MOST_STATES = 48, MOST_PER_POINT = 16 };
+
+typedef struct counted_loop {
+  const ir_node *node;
+  const ir_region *body;
+  size_t counter; // which carry it is
+  const expr *first, *trips;
+} counted_loop;
+
+typedef struct carried_element {
+  size_t carry;
+  ir_sizes index;
+} carried_element;
+
+typedef struct loop_fuser {
+  stage_builder builder; // first, so that the builder leads back here
+  const counted_loop *loop;
+  const expr *trip;
+  VEC(carried_element) states;
+} loop_fuser;
+
+// Recognising
+
+// The size that an integer scalar holds, or NULL.
+static const expr *size_in(const ir_node *n) {
+  if (n->op == OP_CONVERT && ir_dtype(n) == XRT_I32 && n->in[0]->op == OP_SIZE) n = n->in[0];
+  if (n->op == OP_SIZE) return n->attr->value.at[0];
+  if (n->op != OP_CONSTANT || !dtype_is(ir_dtype(n), CLASS_SIGNED)) return NULL;
+  int64_t number = scalar_to_int(ir_dtype(n), scalar_load(ir_dtype(n), n->data));
+  bool modest = number >= -EXPR_MAX_SIZE && number <= EXPR_MAX_SIZE;
+  return modest ? expr_constant(n->type->count->pool, number) : NULL;
+}
+
+static bool is_elementwise_work(const lowering *l, const ir_region *region) {
+  ir_nodes nodes = ir_schedule_block(&l->fusion.schedule, region);
+  vec_each (n, nodes) {
+    ir_op op = (*n)->op;
+    if (op_is(op, TUPLE) || op == OP_DOT || op == OP_UPDATE_SLICE || op == OP_GET) return false;
+  }
+  return region->checks.n == 0;
+}
+
+// for (counter = first; counter < limit; counter += 1)
+static bool recognise(const lowering *l, const ir_node *n, counted_loop *out) {
+  const ir_region *test = n->regions[0], *body = n->regions[1];
+  const ir_node *less = test->results.at[0];
+  if (less->op != OP_LT || less->in[0]->op != OP_PARAMETER || less->in[0]->home != test)
+    return false;
+  size_t counter = (size_t)less->in[0]->attr->index;
+  const ir_node *next = body->results.at[counter];
+  if (next->op != OP_ADD || next->in[0] != body->parameters.at[counter]) return false;
+  const expr *first = size_in(n->in[counter]), *limit = size_in(less->in[1]);
+  const expr *step = size_in(next->in[1]);
+  if (!first || !limit || !step || !expr_is(step, 1)) return false;
+  const expr *trips = expr_max(expr_sub(limit, first), expr_constant(first->pool, 0));
+  *out = (counted_loop){n, body, counter, first, trips};
+  return test->checks.n == 0 && is_elementwise_work(l, body);
+}
+
+// Building
+
+static const value *counter_after(const loop_fuser *f, const expr *trips) {
+  return value_index(f->builder.values, ir_dtype(f->loop->node->in[f->loop->counter]),
+                     expr_add(f->loop->first, trips));
+}
+
+// A state must be one and the same element on every trip, and a real one.
+static bool can_be_state(const loop_fuser *f, const ir_sizes *index, const value *guard) {
+  for (int k = 0; k < index->n; k++) {
+    if (!expr_is_constant(f->trip) && expr_mentions(index->at[k], f->trip)) return false;
+    vec_each (binding, f->builder.stage->bindings)
+      if (expr_mentions(index->at[k], binding->symbol)) return false;
+  }
+  return !guard && f->states.n < MOST_STATES;
+}
+
+// The builder asks once for each element.
+static const value *carried_value(stage_builder *b, const ir_node *parameter, const ir_sizes *index,
+                                  const value *guard) {
+  loop_fuser *f = (loop_fuser *)b;
+  size_t carry = (size_t)parameter->attr->index;
+  if (carry == f->loop->counter) return counter_after(f, f->trip);
+  if (!can_be_state(f, index, guard)) return give_up(b, parameter);
+  vec_push(b->elements.arena, &f->states, (carried_element){carry, *index});
+  return value_state(b->values, ir_dtype(parameter), f->states.n - 1);
+}
+
+// The axes of a carry that stay loops, when at most `unrolled` of the last are spelled out.
+static ir_sizes looped_dims(const ir_node *carry, int unrolled) {
+  ir_sizes dims = carry->type->dims;
+  for (int64_t count = 1; unrolled > 0 && dims.n > 0; unrolled--, dims.n--) {
+    const expr *last = dims.at[dims.n - 1];
+    if (!expr_is_constant(last) || (count *= last->value) > MOST_PER_POINT) break;
+  }
+  return dims;
+}
+
+static void store_carry(loop_fuser *f, size_t carry, const ir_sizes *point, tensor *result) {
+  stage_builder *b = &f->builder;
+  const ir_node *parameter = f->loop->body->parameters.at[carry];
+  const ir_sizes *dims = &parameter->type->dims;
+  expr_pool *exprs = f->trip->pool;
+  int64_t count = 1;
+  for (int k = point->n; k < dims->n; k++) count *= dims->at[k]->value;
+  for (int64_t i = 0; i < count; i++) {
+    ir_sizes index = *point;
+    index.n = dims->n;
+    for (int64_t k = dims->n - 1, rest = i; k >= point->n; rest /= dims->at[k--]->value)
+      index.at[k] = expr_constant(exprs, rest % dims->at[k]->value);
+    const value *last = carry == f->loop->counter ? counter_after(f, f->loop->trips)
+                                                  : element(b, parameter, &index, NULL);
+    vec_push(b->lowering->plan->arena, &b->stage->stores,
+             (stage_store){result, offset_of(exprs, dims, &index), last, NULL});
+  }
+}
+
+// One stage writes the wanted carries whose looped dimensions are those of carry `first`.
+static stage *fuse_carries(lowering *l, const counted_loop *loop, int unrolled, size_t first,
+                           tensor *const *results, bool *wanted, arena *scratch) {
+  loop_fuser f = {.builder = stage_builder_open(l, STAGE_FOLD, scratch), .loop = loop};
+  stage_builder *b = &f.builder;
+  b->inlined = loop->body;
+  b->parameter_value = carried_value;
+  ir_sizes dims = looped_dims(loop->node->in[first], unrolled);
+  ir_sizes point = add_axes(&b->stage->axes, &dims);
+  f.trip = stage_add_axis(&b->stage->inner, loop->trips);
+  for (size_t i = first; i < loop->node->n_in; i++) {
+    ir_sizes own = looped_dims(loop->node->in[i], unrolled);
+    if (!wanted[i] || !ir_sizes_equal(&own, &dims)) continue;
+    wanted[i] = false;
+    store_carry(&f, i, &point, results[i]);
+  }
+  for (size_t i = 0; i < f.states.n && !b->gave_up; i++) {
+    carried_element e = f.states.at[i];
+    stage_state state = {.start = element(b, loop->node->in[e.carry], &e.index, NULL)};
+    state.next = element(b, loop->body->results.at[e.carry], &e.index, NULL);
+    vec_push(l->plan->arena, &b->stage->states, state);
+  }
+  if (f.states.n == 0) b->stage->kind = STAGE_MAP, b->stage->inner.n = 0;
+  note_node(b, loop->node);
+  return b->gave_up ? NULL : b->stage;
+}
+
+static stage_list fuse_unrolled(lowering *l, const counted_loop *loop, int unrolled,
+                                tensor *const *results, arena *scratch) {
+  const ir_node *n = loop->node;
+  bool *wanted = arena_new(scratch, bool, n->n_in);
+  for (size_t i = 0; i < n->n_in; i++)
+    wanted[i] = l->fusion.nodes[n->id].is_read[i] && !expr_is(results[i]->count, 0);
+  stage_list stages = {0};
+  for (size_t i = 0; i < n->n_in; i++) {
+    if (!wanted[i]) continue;
+    stage *s = fuse_carries(l, loop, unrolled, i, results, wanted, scratch);
+    if (!s) return (stage_list){0};
+    vec_push(l->plan->arena, &stages, s);
+  }
+  return stages;
+}
+
+stage_list fuse_loop(lowering *l, const ir_node *n, tensor *const *results) {
+  counted_loop loop;
+  stage_list stages = {0};
+  if (!recognise(l, n, &loop)) return stages;
+  arena scratch = arena_scratch(l->plan->arena);
+  for (int unrolled = 0; unrolled <= 3 && !stages.n; unrolled++)
+    stages = fuse_unrolled(l, &loop, unrolled, results, &scratch);
+  arena_free(&scratch);
+  return stages;
+}
