@@ -43,7 +43,7 @@ static int64_t choose_tile_rows(const workspace *w, const program_kernel *k, int
   int64_t rows = size_of(w, k->rows);
   if (k->stages.n == 1 || rows < 2) return 0;
   int64_t ample = k->ample_rows ? min_i64(max_i64(k->ample_rows, FEWEST_AMPLE), MOST_AMPLE) : 1;
-  if (threads > 1 && rows < threads * ceil_divide(ample, AMPLE_FRACTION)) return 0;
+  if (threads > 1 && rows < threads * max_i64(ample / AMPLE_FRACTION, 1)) return 0;
   if (rows < threads * TASKS_PER_THREAD && rows % threads != 0) return 0;
   int64_t wanted = max_i64(TILE_BYTES / max_i64(size_of(w, k->row_footprint), 1), ample);
   int64_t tiles = ceil_divide(ceil_divide(rows, wanted), threads) * threads;

@@ -24,9 +24,8 @@ enum { RUNS_PER_GRAPH = 6, MOST_FAILURES = 5 };
 // One seed's graph, built twice.
 typedef struct trial {
   random_graph oracle, subject;
-  xrt_client *client;
-  const cpu_target *layout; // if given, whose vectors and tiles to use with the host's instructions
-                            // // NULL: the subject is simplified and interpreted
+  xrt_client *client;       // NULL: the subject is simplified and interpreted
+  const cpu_target *layout; // if given, whose vectors and tiles to use on the host
   xrt_executable *executable;
   random_source random;
   int64_t sizes[2];

@@ -93,3 +93,31 @@ void for_vectors(body *b, range r, const expr *alignment, int lanes, bool keep_l
   }
   cg_end_if(g, branch);
 }
+
+void for_row(body *b, const range *minor, loop_body *inside, void *context) {
+  const stage_mapping *m = &b->stage->map;
+  const expr *alignment =
+      m->minor ? expr_constant(m->minor->pool, m->minor_grain) : m->vector->limit;
+  for_vectors(b, m->minor ? *minor : whole_range(b, m->vector), alignment, m->lanes, false, inside,
+              context);
+}
+
+void for_runs(body *b, range major, run_body *inside, void *context) {
+  cg *g = b->g;
+  int count = b->stage->map.major_axes;
+  if (count == 1) {
+    inside(b, major, context);
+    return;
+  }
+  cg_branch any = cg_if(g, cg_lt(g, major.begin, major.end));
+  b = body_fork(b);
+  cg_value length = body_index(b, b->stage->axes.at[count - 1]->limit), one = cg_i64(g, 1);
+  cg_value last_run = cg_index_divide(g, cg_sub(g, major.end, one), length);
+  cg_loop run = cg_for(g, cg_index_divide(g, major.begin, length), cg_add(g, last_run, one), one);
+  cg_value start = cg_mul(g, run.i, length);
+  range r = {cg_max(g, cg_sub(g, major.begin, start), cg_i64(g, 0)),
+             cg_min(g, cg_sub(g, major.end, start), length)};
+  inside(at_flat_index(b, count - 1, run.i), r, context);
+  cg_end_for(g, run);
+  cg_end_if(g, any);
+}

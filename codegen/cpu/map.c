@@ -1,10 +1,13 @@
 #include "codegen/cpu/map.h"
 
 enum {
-  LIGHT_FOLD = 8,   // instructions; such a loop is bound by its state's latency, so it gets more
-  HEAVY_BODY = 160, // instructions; two vectors of such a body would not fit the registers
-  LONG_ROW = 4096,  // elements; a longer row may have to be shared among threads
-  ROW_CYCLES = 6,   // to start and end an inner loop
+  LIGHT_FOLD = 8,     // instructions; such a loop is bound by its state's latency, so it gets more
+  HEAVY_BODY = 160,   // instructions; two vectors of such a body would not fit the registers
+  LONG_ROW = 4096,    // elements; a longer row may have to be shared among threads
+  LONGEST_SQUARE = 8, // lanes, of a square that is transposed in registers
+  BAND_ROWS = 16,     // are transposed together, so that whole cache lines are used
+  FURTHEST_MOVE = 16, // steps that a pack may move up
+  ROW_CYCLES = 6,     // to start and end an inner loop
 };
 
 int lanes_to_hold(const expr *count, int most) {
@@ -104,6 +107,35 @@ static const expr *estimate_work(stage *s, value_list values, const cpu_target *
   return expr_add(expr_scale(work, cost), expr_scale(rows, has_inner_loop ? ROW_CYCLES : 0));
 }
 
+value_list loads_across(stage *s, const expr *along, const expr *across) {
+  value_list values = stage_values(s), loads = {0};
+  vec_each (v, values) {
+    if ((*v)->kind != VALUE_LOAD || dtype_of((*v)->dtype)->bytes < 2) continue;
+    const expr *step = stage_stride(s, (*v)->index, along),
+               *down = stage_stride(s, (*v)->index, across);
+    if (step && !is_adjacent(step) && !expr_is(step, 0) && down && expr_is(down, 1))
+      vec_push(s->masks.arena, &loads, *v);
+  }
+  return loads;
+}
+
+// If loads run along another axis than the stores do, makes that axis the last but one.
+static void find_transposition(stage *s, value_list values) {
+  stage_mapping *m = &s->map;
+  int last = s->axes.n - 2, lanes = (int)min_i64(m->lanes, LONGEST_SQUARE);
+  if (s->kind != STAGE_MAP || s->bindings.n || lanes < 4 || cost_of_values(values) > HEAVY_BODY)
+    return;
+  for (int i = last; i >= 0 && !m->across; i--) {
+    const expr *axis = s->axes.at[i];
+    if (axis->limit->max < lanes || !loads_across(s, m->vector, axis).n) continue;
+    for (; i < last; i++) s->axes.at[i] = s->axes.at[i + 1];
+    s->axes.at[last] = m->across = axis;
+    s->masks = (table){.arena = s->masks.arena};
+    m->lanes = lanes;
+    m->major_grain = axis->limit->max < BAND_ROWS ? lanes : BAND_ROWS;
+  }
+}
+
 static void map_loops(stage *s, const cpu_target *target) {
   value_list values = stage_values(s);
   stage_mapping *m = &s->map;
@@ -121,6 +153,7 @@ static void map_loops(stage *s, const cpu_target *target) {
     m->major_grain = m->lanes;
   } else if (s->axes.n && m->vector == s->axes.at[s->axes.n - 1]) {
     m->major_axes--;
+    find_transposition(s, values);
     m->minor = m->vector->limit->max > LONG_ROW ? m->vector : NULL;
     m->minor_grain = m->minor ? m->lanes : 1;
   }
@@ -134,32 +167,59 @@ typedef struct mapper {
   plan_block *blocks[IR_MAX_NESTING + 1];
 } mapper;
 
+static bool writes_any(const plan_step *step, const tensor_list *tensors) {
+  vec_each (s, step->kernel->stages)
+    vec_each (t, *tensors)
+      if (stage_writes(*s, *t)) return true;
+  return false;
+}
+
+// A pack would part the stages before it from the product that follows them row by row. So it moves
+// up, to just before the product where those rows began, if its input is ready by then.
+static void move_before_rows(plan_block *block) {
+  size_t last = block->n - 1, place = last;
+  plan_step pack = block->at[last];
+  tensor_list inputs = stage_tensors(pack.kernel->stages.at[0]);
+  for (size_t i = last; i-- > 0 && last - i <= FURTHEST_MOVE;) {
+    if (!block->at[i].kernel || writes_any(&block->at[i], &inputs)) break;
+    if (block->at[i].kernel->stages.at[0]->map.keeps_rows) place = i;
+  }
+  for (size_t i = last; i > place; i--) block->at[i] = block->at[i - 1];
+  block->at[place] = pack;
+}
+
 // An operand that a loop does not change is packed before it, but never before a check or a branch.
-static void place_packing(mapper *m, stage *pack, int shallowest) {
+static void place_packing(mapper *m, stage *pack, const stage *product, int depth, int shallowest) {
   map_loops(pack, m->target);
   if (plan_can_prepare(pack)) {
     plan_prepare(m->plan, pack);
     return;
   }
-  int depth = shallowest;
+  int needed = shallowest;
   access_list accesses = stage_accesses(pack);
-  vec_each (a, accesses) depth = (int)max_i64(depth, a->tensor->loop_depth);
-  while (!m->blocks[depth]) depth--;
-  plan_add_launch(m->plan, m->blocks[depth], pack);
+  vec_each (a, accesses) needed = (int)max_i64(needed, a->tensor->loop_depth);
+  plan_block *block = m->blocks[min_i64(needed, depth)];
+  plan_add_launch(m->plan, block, pack);
+  if (product->map.keeps_rows) move_before_rows(block);
 }
 
 static void map_stage(mapper *m, stage **s, int depth, int shallowest) {
   stage *pack = cpu_map_product(m->plan, m->target, s);
-  if (pack) {
-    place_packing(m, pack, shallowest);
-    return;
+  if (pack)
+    place_packing(m, pack, *s, depth, shallowest);
+  else
+    map_loops(*s, m->target);
+}
+
+static void map_kernel(mapper *m, kernel *k, int depth, int shallowest) {
+  vec_each (s, k->stages) {
+    stage_list parts = cpu_split_fold(m->plan, *s, depth);
+    vec_each (part, parts) {
+      map_stage(m, part, depth, shallowest);
+      plan_add_launch(m->plan, m->blocks[depth], *part);
+    }
+    map_stage(m, s, depth, shallowest);
   }
-  stage_list parts = cpu_split_fold(m->plan, *s, depth);
-  vec_each (part, parts) {
-    map_loops(*part, m->target);
-    plan_add_launch(m->plan, m->blocks[depth], *part);
-  }
-  map_loops(*s, m->target);
 }
 
 static void map_block(mapper *m, plan_block *block, int depth, int shallowest) {
@@ -170,8 +230,7 @@ static void map_block(mapper *m, plan_block *block, int depth, int shallowest) {
     if (step->kind == PLAN_CHECK) shallowest = depth;
     bool loops = step->kind == PLAN_LOOP;
     vec_each (inner, step->blocks) map_block(m, inner, depth + loops, loops ? shallowest : depth);
-    if (step->kernel)
-      vec_each (s, step->kernel->stages) map_stage(m, s, depth, shallowest);
+    if (step->kernel) map_kernel(m, step->kernel, depth, shallowest);
     vec_push(m->plan->arena, block, *step);
   }
   m->blocks[depth] = enclosing;

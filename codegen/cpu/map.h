@@ -14,10 +14,10 @@ XRT_MUST_USE xrt_error *cpu_map(plan *p, const cpu_target *target);
 // If `*s` is a matrix product, replaces it with one in register tiles, and returns the stage that
 // must first pack its operand, not yet mapped. Else NULL.
 //
-// The axes become (rows, panel, column) if the packed operand is constant, with the panels of a
-// whole batch counted together, and (batch..., panel, rows, column) otherwise. The state takes
-// fma(a, b, state), where `a` is the same in all columns, and `b` is the load of the first of a
-// panel's `lanes` packed columns.
+// The axes become (batch..., rows, panel, column) if it keeps rows, and otherwise (batch..., panel,
+// rows, column). Constant panels are counted over the whole batch, which then has no axes. The
+// state takes fma(a, b, state), where `a` is the same in all columns, and `b` is the load of the
+// first of a panel's `lanes` packed columns.
 stage *cpu_map_product(plan *p, const cpu_target *target, stage **s);
 
 // If `s` is a long fold with few results, makes it fold partial results, and returns the stages
@@ -25,6 +25,8 @@ stage *cpu_map_product(plan *p, const cpu_target *target, stage **s);
 stage_list cpu_split_fold(plan *p, stage *s, int loop_depth);
 
 bool reads_only_constants(const stage *s, const value *v);
+// The loads that are strided along one axis, and adjacent along another.
+value_list loads_across(stage *s, const expr *along, const expr *across);
 // The least power of two that is at least `count`, but at most `most`.
 int lanes_to_hold(const expr *count, int most);
 // A rough number of instructions for one vector of these values.

@@ -6,7 +6,10 @@ enum {
   TILE_ROWS = 6,          // with two or four registers a row, it leaves room for the operands
   SIMPLE_FACTOR = 8,      // values at most: the left factor is a load, perhaps guarded or converted
   BYTES_A_ROW = 16 << 10, // of weights: a row more in a tile makes up for streaming that many
-  PANELS_TOGETHER = 4,    // are packed side by side, so that a long row is read in longer runs
+  MANY_ROWS = 32,
+  LONG_BATCH_MEMBER = 128,   // rows; a shorter one stays in cache whole
+  SMALL_OPERAND = 256 << 10, // bytes
+  PANELS_TOGETHER = 4,       // are packed side by side, so that a long row is read in longer runs
 };
 
 typedef struct product {
@@ -117,6 +120,15 @@ static const expr *estimate_work(const stage *s, const expr *panels, const expr 
                   expr_add(expr_mul(steps, expr_offset(rows, 4)), expr_scale(rows, epilogue)));
 }
 
+// Going by rows lets the stages around a product share its tiles, as those of attention do. Going
+// by panels lets each be packed just before it is used, which suits a large operand or few rows.
+static bool prefers_rows(const stage *s, const product *pr, const expr *rows, double packed_bytes) {
+  if (plan_guess(rows) < MANY_ROWS) return false;
+  if (pr->batch.n) return !expr_is_constant(rows) || rows->value > LONG_BATCH_MEMBER;
+  return packed_bytes <= SMALL_OPERAND &&
+         expr_is_constant(stage_points(rows->pool, &s->inner, s->inner.n));
+}
+
 stage *cpu_map_product(plan *p, const cpu_target *target, stage **s) {
   product pr;
   if (!recognise(*s, &pr)) return NULL;
@@ -139,22 +151,28 @@ stage *cpu_map_product(plan *p, const cpu_target *target, stage **s) {
                      .minor = row,
                      .minor_grain = TILE_ROWS,
                      .minor_width = pr.batch.n == 0};
+  double packed_bytes = plan_guess(tensor_bytes(pack->stores.at[0].tensor));
+  stage_mapping by_rows = {.major_axes = 1,
+                           .major_grain = TILE_ROWS,
+                           .major_width = 1,
+                           .minor_grain = 1,
+                           .minor_width = lanes,
+                           .ample_rows = 1,
+                           .keeps_rows = true};
   if (plan_can_prepare(pack)) {
     axes = (ir_sizes){3, {row, expr_index("panel", all_panels), pr.column}};
     stage_unflatten(&flat, &panels, panels.n, axes.at[1]);
-    m = (stage_mapping){.major_axes = 1,
-                        .major_grain = TILE_ROWS,
-                        .major_width = 1,
-                        .minor = axes.at[1],
-                        .minor_grain = 1,
-                        .minor_width = lanes,
-                        .ample_rows =
-                            1 + tensor_bytes(pack->stores.at[0].tensor)->value / BYTES_A_ROW,
-                        .keeps_rows = true};
+    m = by_rows;
+    m.ample_rows += (int64_t)packed_bytes / BYTES_A_ROW;
+  } else if (prefers_rows(*s, &pr, row->limit, packed_bytes)) {
+    axes = ir_sizes_join(&pr.batch, &(ir_sizes){3, {row, panel, pr.column}});
+    m = by_rows;
+    m.major_axes += pr.batch.n;
   } else if (pr.batch.n == 0) {
     pack = pack_side_by_side(p, pack);
   }
   *s = stage_substitute(&p->values, *s, &flat);
+  if (m.keeps_rows) m.minor = axes.at[axes.n - 2];
   m.vector = pr.column;
   m.lanes = lanes;
   m.tile_rows = TILE_ROWS;

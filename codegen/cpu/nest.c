@@ -58,14 +58,7 @@ static void emit_point(body *b, void *unused) {
     body_store(b);
 }
 
-static void emit_row(body *b, void *context) {
-  const stage_mapping *m = &b->stage->map;
-  const range *minor = context;
-  const expr *alignment =
-      m->minor ? expr_constant(m->minor->pool, m->minor_grain) : m->vector->limit;
-  for_vectors(b, m->minor ? *minor : whole_range(b, m->vector), alignment, m->lanes, false,
-              emit_point, NULL);
-}
+static void emit_row(body *b, void *minor) { for_row(b, minor, emit_point, NULL); }
 
 // All that lies within one iteration of the major range.
 static void emit_minor(body *b, range *minor) {
@@ -75,28 +68,12 @@ static void emit_minor(body *b, range *minor) {
            minor);
 }
 
-static void emit_run(body *b, const expr *axis, range r, range *minor) {
-  cg_loop loop = cg_for(b->g, r.begin, r.end, cg_i64(b->g, 1));
-  emit_minor(body_at(b, axis, loop.i), minor);
+static void emit_run(body *b, range run, void *minor) {
+  const stage *s = b->stage;
+  if (s->map.across) run = emit_transposing_bands(b, run, minor);
+  cg_loop loop = cg_for(b->g, run.begin, run.end, cg_i64(b->g, 1));
+  emit_minor(body_at(b, s->axes.at[s->map.major_axes - 1], loop.i), minor);
   cg_end_for(b->g, loop);
-}
-
-// The range is walked in runs along its last axis, so that only a run's start needs divisions.
-static void emit_runs(body *b, range major, range *minor) {
-  cg *g = b->g;
-  int count = b->stage->map.major_axes;
-  const expr *last = b->stage->axes.at[count - 1];
-  cg_branch any = cg_if(g, cg_lt(g, major.begin, major.end));
-  b = body_fork(b);
-  cg_value length = body_index(b, last->limit), one = cg_i64(g, 1);
-  cg_value last_run = cg_index_divide(g, cg_sub(g, major.end, one), length);
-  cg_loop run = cg_for(g, cg_index_divide(g, major.begin, length), cg_add(g, last_run, one), one);
-  cg_value start = cg_mul(g, run.i, length);
-  range r = {cg_max(g, cg_sub(g, major.begin, start), cg_i64(g, 0)),
-             cg_min(g, cg_sub(g, major.end, start), length)};
-  emit_run(at_flat_index(b, count - 1, run.i), last, r, minor);
-  cg_end_for(g, run);
-  cg_end_if(g, any);
 }
 
 void emit_nest(body *b, range major, range minor) {
@@ -106,8 +83,6 @@ void emit_nest(body *b, range major, range minor) {
     emit_minor(b, &minor);
   else if (m->vector == s->axes.at[0]) // it is cut between rows, or else by its grain
     for_vectors(b, major, s->major_per_row, m->lanes, false, emit_point, NULL);
-  else if (m->major_axes == 1)
-    emit_run(b, s->axes.at[0], major, &minor);
   else
-    emit_runs(b, major, &minor);
+    for_runs(b, major, emit_run, &minor);
 }

@@ -16,6 +16,7 @@ enum {
 typedef struct product {
   const expr *row, *panel;
   bool rows_first; // see cpu_map_product
+  range minor;
   int epilogue_lanes;
   cg_array sums;       // of the tile, cell by cell
   cg_variable fetched; // the offset in the weights that fetch_ahead has come to
@@ -57,7 +58,7 @@ static void add_step(body *step, void *context) {
   const tile *t = context;
   const stage *s = step->stage;
   cg_value left = {0}, right = {0};
-  if (t->product->rows_first && !t->is_wide) fetch_ahead(step, t->product);
+  if (tensor_is_fixed(packed_load(s)->tensor) && !t->is_wide) fetch_ahead(step, t->product);
   for (int i = 0; i < t->count; i++) {
     body *b = body_fork(t->cells[i]);
     for (int k = 0; k < s->inner.n; k++)
@@ -179,17 +180,28 @@ static int64_t rows_in_a_block(const stage *s) {
   return max_i64(min_i64(rows, 192), 48) / s->map.tile_rows * s->map.tile_rows;
 }
 
+static void emit_blocks(body *b, product *p, range rows, range panels) {
+  cg_loop block = cg_for(b->g, rows.begin, rows.end, cg_i64(b->g, rows_in_a_block(b->stage)));
+  emit_block(body_fork(b), p, step_of(b->g, block), panels);
+  cg_end_for(b->g, block);
+}
+
+static void emit_run(body *b, range rows, void *context) {
+  product *p = context;
+  emit_blocks(b, p, rows, p->minor);
+}
+
 void emit_product(body *b, range major, range minor, const cpu_target *target) {
-  cg *g = b->g;
   const stage *s = b->stage;
   xrt_dtype dtype = s->states.at[0].next->dtype;
   product p = {.rows_first = s->map.keeps_rows,
+               .minor = minor,
                .epilogue_lanes = (int)min_i64(s->map.lanes, target->vector_bytes / 2),
-               .sums = cg_stack_array(g, dtype, MOST_CELLS * s->map.lanes)};
-  p.row = s->axes.at[p.rows_first ? 0 : s->axes.n - 2];
-  p.panel = s->axes.at[p.rows_first ? 1 : s->axes.n - 3];
-  range rows = p.rows_first ? major : minor;
-  cg_loop block = cg_for(g, rows.begin, rows.end, cg_i64(g, rows_in_a_block(s)));
-  emit_block(b, &p, step_of(g, block), p.rows_first ? minor : major);
-  cg_end_for(g, block);
+               .sums = cg_stack_array(b->g, dtype, MOST_CELLS * s->map.lanes)};
+  p.row = s->axes.at[s->axes.n - (p.rows_first ? 3 : 2)];
+  p.panel = s->axes.at[s->axes.n - (p.rows_first ? 2 : 3)];
+  if (p.rows_first)
+    for_runs(b, major, emit_run, &p);
+  else
+    emit_blocks(b, &p, minor, major);
 }

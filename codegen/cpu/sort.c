@@ -2,7 +2,7 @@
 // the comparison answers, the work is bounded and stays within the row.
 #include "codegen/cpu/loops.h"
 
-enum { MOST_BY_INSERTION = 48 };
+enum { MOST_BY_INSERTION = 48, MOST_BY_SELECTION = 256, SIEVE_LANES = 16 };
 
 typedef struct sorter {
   cg *g;
@@ -16,8 +16,10 @@ static cg_value *new_record(const sorter *s) {
   return arena_new(s->body->arena, cg_value, s->fields);
 }
 
-static cg_value *input_record(const sorter *s, cg_value i) {
+static cg_value *input_record(const sorter *s, cg_value i, int lanes) {
   body *b = body_at(s->body, s->body->stage->inner.at[0], i);
+  b->vector = b->stage->inner.at[0];
+  b->lanes = lanes;
   cg_value *record = new_record(s);
   for (size_t f = 0; f < s->fields; f++) record[f] = body_value(b, b->stage->states.at[f].next);
   return record;
@@ -43,12 +45,11 @@ static cg_value less(const sorter *s, const cg_value *first, const cg_value *sec
   return body_value(with_records(s, first, second), s->body->stage->less);
 }
 
-// Keeps the first `kept` records in order. The place after them takes those that drop out, so a
-// record that is not among them costs one comparison.
-static void sort_by_insertion(const sorter *s, cg_value kept) {
+// Keeps the first `kept` records in order. The place after them takes those that drop out.
+static void insert_records(const sorter *s, cg_value begin, cg_value end, cg_value kept) {
   cg *g = s->g;
-  cg_loop each = cg_for(g, s->zero, s->count, s->one);
-  const cg_value *record = input_record(s, each.i);
+  cg_loop each = cg_for(g, begin, end, s->one);
+  const cg_value *record = input_record(s, each.i, 1);
   cg_variable hole = cg_declare(g, cg_min(g, each.i, kept));
   cg_loop sink = cg_forever(g);
   cg_value at = cg_get(g, hole), before = cg_sub(g, at, s->one);
@@ -59,6 +60,22 @@ static void sort_by_insertion(const sorter *s, cg_value kept) {
   cg_set(g, hole, before);
   cg_end_forever(g, sink);
   put_record(s, cg_get(g, hole), record);
+  cg_end_for(g, each);
+}
+
+// Of a long row few records are kept, so a vector of them is first held against the last so far.
+static void select_by_insertion(const sorter *s, cg_value kept) {
+  cg *g = s->g;
+  cg_loop each = cg_for(g, s->zero, s->count, cg_i64(g, SIEVE_LANES));
+  cg_value end = cg_add(g, each.i, each.step);
+  cg_variable matters = cg_declare(g, cg_scalar(g, XRT_BOOL, true));
+  cg_branch full = cg_if(g, cg_and(g, cg_le(g, kept, each.i), cg_le(g, end, s->count)));
+  const cg_value *last = get_record(s, cg_sub(g, kept, s->one));
+  cg_set(g, matters, cg_any(g, less(s, input_record(s, each.i, SIEVE_LANES), last)));
+  cg_end_if(g, full);
+  cg_branch branch = cg_if(g, cg_get(g, matters));
+  insert_records(s, each.i, cg_min(g, end, s->count), kept);
+  cg_end_if(g, branch);
   cg_end_for(g, each);
 }
 
@@ -83,7 +100,7 @@ static void merge(const sorter *s, cg_value begin, cg_value middle, cg_value end
 static cg_value sort_by_merging(const sorter *s) {
   cg *g = s->g;
   cg_loop each = cg_for(g, s->zero, s->count, s->one);
-  put_record(s, each.i, input_record(s, each.i));
+  put_record(s, each.i, input_record(s, each.i, 1));
   cg_end_for(g, each);
 
   cg_variable run_length = cg_declare(g, s->one), half = cg_declare(g, s->zero);
@@ -118,8 +135,11 @@ void emit_sort(body *b, void *unused) {
   }
   const expr *to = st->inner.at[1];
   cg_value kept = body_index(b, to->limit), first = s.zero;
-  if (to->limit->max <= MOST_BY_INSERTION)
-    sort_by_insertion(&s, kept);
+  const expr *count = st->inner.at[0]->limit;
+  if (count->max <= MOST_BY_INSERTION)
+    insert_records(&s, s.zero, s.count, kept);
+  else if (to->limit != count && to->limit->min > 0 && to->limit->max <= MOST_BY_SELECTION)
+    select_by_insertion(&s, kept);
   else
     first = sort_by_merging(&s);
   cg_loop each = cg_for(g, s.zero, kept, s.one);

@@ -3,16 +3,27 @@
 // chunks depend on the program alone, so the bits do not depend on the threads.
 #include "codegen/cpu/map.h"
 
-enum { CHUNK = 8192, LEAST_STEPS = 64, MOST_RESULTS = 4096 };
+enum {
+  CHUNK = 8192, // elements
+  LEAST_STEPS = 64,
+  MOST_RESULTS = 4096,
+  // A product's partial results are large, but a chunk of its operands then stays in cache.
+  PRODUCT_STEPS = 512,
+  MOST_PRODUCT_RESULTS = 16384,
+};
 
 // Iterations of the first inner axis to a chunk; 0 if the stage is best left whole.
 static int64_t chunk_length(expr_pool *exprs, const stage *s) {
   if (s->kind != STAGE_FOLD || s->monoid == OP_COUNT || !s->inner.n) return 0;
   const expr *results = stage_points(exprs, &s->axes, s->axes.n), *length = s->inner.at[0]->limit;
-  if (!expr_is_constant(results) || results->value > MOST_RESULTS) return 0;
+  bool is_product = s->axes.n > 1 && s->states.at[0].next->op == OP_FMA;
+  if (!expr_is_constant(results) ||
+      results->value > (is_product ? MOST_PRODUCT_RESULTS : MOST_RESULTS))
+    return 0;
   double step = plan_guess(stage_points(exprs, &s->inner, s->inner.n)) / plan_guess(length);
   if (!(step >= 1)) return 0;
-  double wanted = CHUNK / (step * (double)max_i64(results->value, 1)), least = LEAST_STEPS / step;
+  double wanted = CHUNK / (step * (double)max_i64(results->value, 1)),
+         least = (is_product ? PRODUCT_STEPS : LEAST_STEPS) / step;
   int64_t chunk = 1;
   while ((double)chunk < wanted || (double)chunk < least) chunk *= 2;
   bool is_long = length->max >= 4 * chunk && (double)length->max * step >= CHUNK;

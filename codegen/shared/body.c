@@ -285,3 +285,5 @@ cg_value body_value(body *b, const value *v) {
   const cg_value *known = table_get(&b->emitted, (uintptr_t)v);
   return known ? *known : remember(b, (uintptr_t)v, emit_value(b, v));
 }
+
+void body_assume(body *b, const value *v, cg_value x) { remember(b, (uintptr_t)v, x); }

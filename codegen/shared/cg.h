@@ -88,6 +88,10 @@ cg_value cg_extract(cg *g, cg_value x, int lane);
 cg_value cg_insert(cg *g, cg_value x, int lane, cg_value element);
 // Lanes first, first + step, ..., `lanes` of them. Those that `x` lacks are zero.
 cg_value cg_pick_lanes(cg *g, cg_value x, int first, int step, int lanes);
+// Lane i is lane picks[i] of `x` followed by `y`, which are vectors of one type.
+cg_value cg_mix_lanes(cg *g, cg_value x, cg_value y, const int *picks);
+// Whether any lane is true, as a scalar.
+cg_value cg_any(cg *g, cg_value test);
 // Folds a power of two of lanes with a MONOID, upper half onto lower half.
 cg_value cg_reduce_lanes(cg *g, ir_op op, cg_value x);
 

@@ -63,8 +63,6 @@ cg_value cg_compare_integers(cg *g, LLVMIntPredicate predicate, cg_value x, cg_v
 cg_value cg_compare_floats(cg *g, LLVMRealPredicate predicate, cg_value x, cg_value y);
 // The bits of `x`, as an unsigned integer.
 cg_value cg_bits(cg *g, cg_value x);
-// Whether any lane is true, as a scalar.
-cg_value cg_any(cg *g, cg_value test);
 
 // memory.c
 

@@ -138,6 +138,14 @@ cg_value cg_pick_lanes(cg *g, cg_value x, int first, int step, int lanes) {
   return shuffle(g, cg_splat(g, x, zero_lane), picks, lanes);
 }
 
+cg_value cg_mix_lanes(cg *g, cg_value x, cg_value y, const int *picks) {
+  LLVMValueRef numbers[CG_MAX_LANES];
+  for (int i = 0; i < x.lanes; i++) numbers[i] = cg_i32(g, picks[i]);
+  x.ref = LLVMBuildShuffleVector(g->builder, x.ref, y.ref,
+                                 LLVMConstVector(numbers, (unsigned)x.lanes), "");
+  return x;
+}
+
 cg_value cg_reduce_lanes(cg *g, ir_op op, cg_value x) {
   for (int half = x.lanes / 2; half > 0; half /= 2) {
     cg_value lower = cg_pick_lanes(g, x, 0, 1, half);

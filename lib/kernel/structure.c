@@ -80,6 +80,7 @@ stage_key stage_structure(const stage *s) {
   put_axes(&d, &s->inner);
   put_index(&d, m->minor);
   put_index(&d, m->vector);
+  put_index(&d, m->across);
   put_index(&d, m->first_column);
   put_index(&d, s->major_per_row);
   put_value(&d, s->less);

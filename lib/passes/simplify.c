@@ -70,6 +70,7 @@ static const ir_node *simplify_node(ir_builder *b, const ir_node *n, void *conte
   if (better || ir_is_splat(n, NULL)) return better;
   better = read_split(b, n, s);
   if (!better) better = simplify_constants(b, n);
+  if (!better) better = simplify_argmax(b, n);
   if (better) return better;
   return op_is(n->op, ELEMENTWISE) ? simplify_elementwise(b, n) : simplify_movement(b, n);
 }

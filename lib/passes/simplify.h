@@ -31,3 +31,6 @@ typedef struct needs {
 // returns whether it did.
 bool simplify_tuple(ir_builder *b, const ir_node *n, arena *scratch, const ir_node **results);
 bool simplify_control(ir_builder *b, const ir_node *n, needs *needed, const ir_node **results);
+
+// simplify_argmax.c
+const ir_node *simplify_argmax(ir_builder *b, const ir_node *n);
