@@ -204,11 +204,9 @@ static void place_packing(mapper *m, stage *pack, const stage *product, int dept
 }
 
 static void map_stage(mapper *m, stage **s, int depth, int shallowest) {
-  stage *pack = cpu_map_product(m->plan, m->target, s);
-  if (pack)
-    place_packing(m, pack, *s, depth, shallowest);
-  else
-    map_loops(*s, m->target);
+  stage *pack;
+  if (!cpu_map_product(m->plan, m->target, s, &pack)) map_loops(*s, m->target);
+  if (pack) place_packing(m, pack, *s, depth, shallowest);
 }
 
 static void map_kernel(mapper *m, kernel *k, int depth, int shallowest) {
@@ -239,12 +237,11 @@ static void map_block(mapper *m, plan_block *block, int depth, int shallowest) {
 xrt_error *cpu_map(plan *p, const cpu_target *target) {
   stage_list setup = p->setup;
   p->setup = (stage_list){0};
+  mapper m = {p, target, {0}};
   vec_each (s, setup) {
-    stage *pack = cpu_map_product(p, target, s);
-    map_loops(pack ? pack : *s, target);
-    if (pack) plan_prepare(p, pack);
+    map_stage(&m, s, 0, 0);
     plan_prepare(p, *s);
   }
-  map_block(&(mapper){p, target, {0}}, &p->steps, 0, 0);
+  map_block(&m, &p->steps, 0, 0);
   return NULL;
 }

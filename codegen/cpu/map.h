@@ -11,14 +11,14 @@ XRT_MUST_USE xrt_error *cpu_winograd(plan *p);
 // Fills in the mapping of every stage, and adds those that pack the operands of matrix products.
 XRT_MUST_USE xrt_error *cpu_map(plan *p, const cpu_target *target);
 
-// If `*s` is a matrix product, replaces it with one in register tiles, and returns the stage that
-// must first pack its operand, not yet mapped. Else NULL.
+// If `*s` is a matrix product, replaces it with one in register tiles and returns true. `*packing`
+// receives the stage that must first pack its operand, not yet mapped, or NULL.
 //
 // The axes become (batch..., rows, panel, column) if it keeps rows, and otherwise (batch..., panel,
 // rows, column). Constant panels are counted over the whole batch, which then has no axes. The
 // state takes fma(a, b, state), where `a` is the same in all columns, and `b` is the load of the
 // first of a panel's `lanes` packed columns.
-stage *cpu_map_product(plan *p, const cpu_target *target, stage **s);
+bool cpu_map_product(plan *p, const cpu_target *target, stage **s, stage **packing);
 
 // If `s` is a long fold with few results, makes it fold partial results, and returns the stages
 // that must first compute those.

@@ -9,6 +9,7 @@ enum {
   MANY_ROWS = 32,
   LONG_BATCH_MEMBER = 128,   // rows; a shorter one stays in cache whole
   SMALL_OPERAND = 256 << 10, // bytes
+  CONFLICTING_STRIDE = 1024, // bytes; rows so far apart fall into few sets of the first cache
   PANELS_TOGETHER = 4,       // are packed side by side, so that a long row is read in longer runs
 };
 
@@ -102,14 +103,17 @@ static stage *pack_side_by_side(plan *p, stage *pack) {
   return pack;
 }
 
-// Makes the stage's right factor the load of a panel's first lane.
-static void read_packed(plan *p, stage *s, const product *pr, const stage *pack) {
-  const stage_store *packed = &pack->stores.at[0];
-  const expr *lane = pack->axes.at[pack->axes.n - 1];
-  const expr *offset = expr_replace(packed->offset, lane, expr_constant(lane->pool, 0));
+// Makes the stage's right factor the load of a panel's first lane, from `pack` if there is one.
+static void read_by_panels(plan *p, stage *s, const product *pr, const stage *pack,
+                           const expr *first_column) {
+  const expr *zero = expr_constant(first_column->pool, 0);
+  const expr *offset =
+      pack ? expr_replace(pack->stores.at[0].offset, pack->axes.at[pack->axes.n - 1], zero)
+           : expr_replace(pr->right->index, pr->column, first_column);
+  tensor *panels = pack ? pack->stores.at[0].tensor : pr->right->tensor;
   stage_state *sum = &s->states.at[0];
   sum->next = value_ternary(&p->values, OP_FMA, pr->left,
-                            value_load(&p->values, packed->tensor, offset, NULL), sum->next->in[2]);
+                            value_load(&p->values, panels, offset, NULL), sum->next->in[2]);
 }
 
 // A row takes about a cycle a step, and fetching the panel about as long as four rows.
@@ -129,9 +133,22 @@ static bool prefers_rows(const stage *s, const product *pr, const expr *rows, do
          expr_is_constant(stage_points(rows->pool, &s->inner, s->inner.n));
 }
 
-stage *cpu_map_product(plan *p, const cpu_target *target, stage **s) {
+// A small factor whose rows lie close together is as quick to read where it is as it is packed.
+static bool reads_well_in_place(stage *s, const product *pr, int lanes, double bytes) {
+  const value *right = pr->right;
+  if (right->kind != VALUE_LOAD || right->n_in || tensor_is_fixed(right->tensor) ||
+      !expr_divide_exactly(pr->column->limit, expr_constant(pr->column->pool, lanes)))
+    return false;
+  const expr *along = stage_stride(s, right->index, pr->column);
+  const expr *down = stage_stride(s, right->index, s->inner.at[s->inner.n - 1]);
+  return along && expr_is(along, 1) && down && expr_is_constant(down) && bytes <= SMALL_OPERAND &&
+         down->value * dtype_of(right->dtype)->bytes % CONFLICTING_STRIDE != 0;
+}
+
+bool cpu_map_product(plan *p, const cpu_target *target, stage **s, stage **packing) {
   product pr;
-  if (!recognise(*s, &pr)) return NULL;
+  *packing = NULL;
+  if (!recognise(*s, &pr)) return false;
   expr_pool *exprs = &p->graph->exprs;
   int lanes = panel_lanes(&pr, target);
   const expr *panel =
@@ -139,8 +156,13 @@ stage *cpu_map_product(plan *p, const cpu_target *target, stage **s) {
   const expr *row = expr_index("row", stage_points(exprs, &pr.rows, pr.rows.n));
   ir_sizes panels = ir_sizes_join(&pr.batch, &(ir_sizes){1, {panel}});
   const expr *all_panels = stage_points(exprs, &panels, panels.n);
-  stage *pack = make_packing(p, *s, &pr, panel, lanes);
-  read_packed(p, *s, &pr, pack);
+  const expr *steps = stage_points(exprs, &(*s)->inner, (*s)->inner.n);
+  double packed_bytes =
+      plan_guess(panel->limit) * plan_guess(steps) * lanes * dtype_of(pr.right->dtype)->bytes;
+  stage *pack = reads_well_in_place(*s, &pr, lanes, packed_bytes)
+                    ? NULL
+                    : make_packing(p, *s, &pr, panel, lanes);
+  read_by_panels(p, *s, &pr, pack, expr_scale(panel, lanes));
 
   expr_substitution flat = {{.arena = p->arena}};
   stage_unflatten(&flat, &pr.rows, pr.rows.n, row);
@@ -151,7 +173,7 @@ stage *cpu_map_product(plan *p, const cpu_target *target, stage **s) {
                      .minor = row,
                      .minor_grain = TILE_ROWS,
                      .minor_width = pr.batch.n == 0};
-  double packed_bytes = plan_guess(tensor_bytes(pack->stores.at[0].tensor));
+
   stage_mapping by_rows = {.major_axes = 1,
                            .major_grain = TILE_ROWS,
                            .major_width = 1,
@@ -159,16 +181,16 @@ stage *cpu_map_product(plan *p, const cpu_target *target, stage **s) {
                            .minor_width = lanes,
                            .ample_rows = 1,
                            .keeps_rows = true};
-  if (plan_can_prepare(pack)) {
+  if (pack && plan_can_prepare(pack)) {
     axes = (ir_sizes){3, {row, expr_index("panel", all_panels), pr.column}};
     stage_unflatten(&flat, &panels, panels.n, axes.at[1]);
     m = by_rows;
-    m.ample_rows += (int64_t)packed_bytes / BYTES_A_ROW;
+    m.ample_rows += tensor_bytes(pack->stores.at[0].tensor)->value / BYTES_A_ROW;
   } else if (prefers_rows(*s, &pr, row->limit, packed_bytes)) {
     axes = ir_sizes_join(&pr.batch, &(ir_sizes){3, {row, panel, pr.column}});
     m = by_rows;
     m.major_axes += pr.batch.n;
-  } else if (pr.batch.n == 0) {
+  } else if (pack && pr.batch.n == 0) {
     pack = pack_side_by_side(p, pack);
   }
   *s = stage_substitute(&p->values, *s, &flat);
@@ -180,5 +202,6 @@ stage *cpu_map_product(plan *p, const cpu_target *target, stage **s) {
   m.work = estimate_work(*s, all_panels, row->limit);
   (*s)->axes = axes;
   (*s)->map = m;
-  return pack;
+  *packing = pack;
+  return true;
 }

@@ -59,6 +59,7 @@ static xrt_error *run_passes(compiler *c) {
   plan_init(p, c->graph);
   c->lowered = true;
   XRT_TRY(after_pass(c, "fuse", lower(p)));
+  XRT_TRY(after_pass(c, "merge-maps", merge_maps(p)));
   XRT_TRY(after_pass(c, "winograd", cpu_winograd(p)));
   XRT_TRY(after_pass(c, "shape-loops", shape_loops(p)));
   XRT_TRY(after_pass(c, "map", cpu_map(p, &c->target)));

@@ -14,12 +14,14 @@
     if (try_error) return try_error;                                                               \
   } while (0)
 
-// Never NULL: with no memory for the message, it is the out-of-memory error.
-XRT_MUST_USE xrt_error *error_new(xrt_code code, const char *format, ...) PRINTF_LIKE(2);
-XRT_MUST_USE xrt_error *error_vnew(xrt_code code, const char *format, va_list arguments);
+#define NEW_ERROR XRT_MUST_USE __attribute__((returns_nonnull))
+
+// With no memory for the message, it is the out-of-memory error.
+NEW_ERROR xrt_error *error_new(xrt_code code, const char *format, ...) PRINTF_LIKE(2);
+NEW_ERROR xrt_error *error_vnew(xrt_code code, const char *format, va_list arguments);
 // Consumes `error`, and puts "prefix: " before its message. NULL stays NULL.
 XRT_MUST_USE xrt_error *error_prefix(xrt_error *error, const char *format, ...) PRINTF_LIKE(2);
 // An XRT_INVALID_ARGUMENT whose message has `values` in place of {0}, {1} and so on.
-XRT_MUST_USE xrt_error *error_from_template(const char *message, const int64_t *values, size_t n);
+NEW_ERROR xrt_error *error_from_template(const char *message, const int64_t *values, size_t n);
 // Static, so reporting it needs no memory.
-XRT_MUST_USE xrt_error *error_out_of_memory(void);
+NEW_ERROR xrt_error *error_out_of_memory(void);

@@ -73,6 +73,14 @@ void plan_step_tensors(const plan_step *step, bool nested, arena *a, tensor_list
     vec_each (inner, step->blocks.at[i]) plan_step_tensors(inner, true, a, out);
 }
 
+size_t *plan_count_touches(const plan *p, arena *a) {
+  size_t *touches = arena_new(a, size_t, p->tensors.n);
+  tensor_list all = {0};
+  vec_each (step, p->steps) plan_step_tensors(step, true, a, &all);
+  vec_each (t, all) touches[(*t)->id]++;
+  return touches;
+}
+
 static double guess(const expr *e, int depth) {
   enum { MIDDLING = 64, DEEPEST = 8 };
   if (e->kind == EXPR_SYMBOL || depth == DEEPEST)

@@ -56,6 +56,9 @@ void plan_each_block(plan *p, void (*visit)(plan *p, plan_block *block, void *co
 // Appends the tensors that a step touches, with or without those of the steps inside it.
 void plan_step_tensors(const plan_step *step, bool nested, arena *a, tensor_list *out);
 
+// By tensor id, how many stages and other steps touch each.
+size_t *plan_count_touches(const plan *p, arena *a);
+
 // What a size would be if every symbol were of a middling size: for heuristics alone.
 double plan_guess(const expr *size);
 

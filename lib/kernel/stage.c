@@ -159,8 +159,13 @@ static stage_store copy_store(copier *c, const stage_store *store) {
 }
 
 stage *stage_substitute(value_pool *pool, const stage *s, expr_substitution *substitution) {
+  return stage_rewrite(pool, s, substitution, (table){.arena = substitution->results.arena});
+}
+
+stage *stage_rewrite(value_pool *pool, const stage *s, expr_substitution *substitution,
+                     table replaced) {
   arena *a = arena_of(s);
-  copier c = {pool, substitution, {.arena = substitution->results.arena}};
+  copier c = {pool, substitution, replaced};
   stage *copy = stage_new(a, s->kind);
   copy->axes = s->axes;
   copy->inner = s->inner;

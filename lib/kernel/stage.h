@@ -88,6 +88,10 @@ void stage_unflatten(expr_substitution *s, const ir_sizes *axes, int count, cons
 // The caller changes the axes to suit.
 stage *stage_substitute(value_pool *pool, const stage *s, expr_substitution *substitution);
 
+// The same, and each value whose id is a key of `replaced` gives way to that entry.
+stage *stage_rewrite(value_pool *pool, const stage *s, expr_substitution *substitution,
+                     table replaced);
+
 // The values that the stage needs, or that `v` needs, operands first.
 value_list stage_values(const stage *s);
 value_list stage_values_of(const stage *s, const value *v);

@@ -37,7 +37,9 @@ static const value *fold_op(const value *v) {
 }
 
 const value *value_make(value_pool *pool, value v) {
-  if (v.index) v.index = expr_recombine(v.index);
+  if (v.kind == VALUE_OP && fold_op(&v)) return fold_op(&v);
+  if (!v.index) return intern(pool, v);
+  v.index = expr_recombine(v.index);
   switch (v.kind) {
   case VALUE_INDEX:
     if (!expr_is_constant(v.index)) break;
@@ -51,9 +53,7 @@ const value *value_make(value_pool *pool, value v) {
     // What a load gives where its guard is false is never used, so a safe load needs no guard.
     if (v.n_in && (value_is(v.in[0], true) || is_always_in_bounds(&v))) v.n_in = 0, v.in[0] = NULL;
     break;
-  case VALUE_OP:
-    if (fold_op(&v)) return fold_op(&v);
-    break;
+
   default: break;
   }
   return intern(pool, v);

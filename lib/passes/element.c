@@ -4,11 +4,11 @@
 enum { DEEPEST = 256, MOST_INLINED = 4000 };
 
 static expr_pool *exprs(const stage_builder *b) { return &b->lowering->plan->graph->exprs; }
-static arena *scratch(const stage_builder *b) { return b->elements.arena; }
+static arena *scratch_of(const stage_builder *b) { return b->elements.arena; }
 static const expr *zero(const stage_builder *b) { return expr_constant(exprs(b), 0); }
 
-stage_builder stage_builder_open(lowering *l, stage_kind kind, arena *a) {
-  table empty = {.arena = a};
+stage_builder stage_builder_open(lowering *l, stage_kind kind, arena *scratch) {
+  table empty = {.arena = scratch};
   return (stage_builder){.lowering = l,
                          .values = &l->plan->values,
                          .stage = stage_new(l->plan->arena, kind),
@@ -46,7 +46,7 @@ const expr *offset_of(expr_pool *pool, const ir_sizes *dims, const ir_sizes *ind
 }
 
 static ir_sizes *new_index(const stage_builder *b, const ir_node *of) {
-  ir_sizes *index = arena_new(scratch(b), ir_sizes, 1);
+  ir_sizes *index = arena_new(scratch_of(b), ir_sizes, 1);
   index->n = ir_rank(of);
   for (int i = 0; i < index->n; i++) index->at[i] = zero(b);
   return index;
@@ -171,7 +171,7 @@ static const value *pad_element(stage_builder *b, const ir_node *n, const ir_siz
 static const value *concatenate_element(stage_builder *b, const ir_node *n, const ir_sizes *index,
                                         const value *guard) {
   int axis = n->attr->axis;
-  ir_sizes *in = arena_copy(scratch(b), index, sizeof *index);
+  ir_sizes *in = arena_copy(scratch_of(b), index, sizeof *index);
   const value *result = NULL;
   for (size_t i = 0; i < n->n_in; i++) {
     const expr *size = ir_dim(n->in[i], axis);
@@ -191,7 +191,7 @@ static const value *gather_element(stage_builder *b, const ir_node *n, const ir_
                                    const value *guard) {
   const ir_node *x = n->in[0];
   int batch_rank = ir_rank(n) - ir_rank(x);
-  ir_sizes *in = new_index(b, x), *batch = arena_copy(scratch(b), index, sizeof *index);
+  ir_sizes *in = new_index(b, x), *batch = arena_copy(scratch_of(b), index, sizeof *index);
   batch->n = batch_rank;
   for (int k = 0; k < in->n; k++) in->at[k] = index->at[batch_rank + k];
   for (int i = 0; i < n->attr->axes.n; i++) {
@@ -219,14 +219,19 @@ static const value *negated(value_pool *values, const value *x) {
 
 static const value *elementwise_element(stage_builder *b, const ir_node *n, const ir_sizes *index,
                                         const value *guard) {
-  value v = {.kind = VALUE_OP, .op = n->op, .dtype = ir_dtype(n), .n_in = n->n_in};
-  for (size_t i = 0; i < n->n_in; i++) v.in[i] = element(b, n->in[i], index, guard);
   for (size_t i = 0; (n->op == OP_ADD || n->op == OP_SUB) && i < 2; i++) {
-    if (b->gave_up || !is_private_product(b, n->in[i])) continue;
-    const value *x = v.in[i]->in[0], *y = v.in[i]->in[1], *z = v.in[1 - i];
-    if (n->op == OP_SUB) *(i == 0 ? &z : &x) = negated(b->values, i == 0 ? z : x);
+    const ir_node *product = n->in[i];
+    if (!is_private_product(b, product)) continue;
+    const value *x = element(b, product->in[0], index, guard),
+                *y = element(b, product->in[1], index, guard);
+    const value *z = element(b, n->in[1 - i], index, guard);
+    if (n->op == OP_SUB && i == 0) z = negated(b->values, z);
+    if (n->op == OP_SUB && i == 1) x = negated(b->values, x);
+    note_node(b, product);
     return value_ternary(b->values, OP_FMA, x, y, z);
   }
+  value v = {.kind = VALUE_OP, .op = n->op, .dtype = ir_dtype(n), .n_in = n->n_in};
+  for (size_t i = 0; i < n->n_in; i++) v.in[i] = element(b, n->in[i], index, guard);
   return value_make(b->values, v);
 }
 
@@ -310,8 +315,8 @@ void fold_operands(stage_builder *b, const ir_node *n, const ir_sizes *index,
     results[0] = fold_monoid(b, n, monoid, index);
     return;
   }
-  const value **arguments = arena_new(scratch(b), const value *, 2 * count);
-  const value **next = arena_new(scratch(b), const value *, count);
+  const value **arguments = arena_new(scratch_of(b), const value *, 2 * count);
+  const value **next = arena_new(scratch_of(b), const value *, count);
   for (size_t i = 0; i < count; i++) {
     results[i] = arguments[i] = value_state(b->values, ir_dtype(n->in[i]), i);
     arguments[count + i] = element(b, n->in[i], index, NULL);
@@ -333,7 +338,7 @@ ir_sizes add_reduced_axes(stage_builder *b, const ir_node *n, const ir_sizes *in
 
 static const value *reduce_element(stage_builder *b, const ir_node *n, const ir_sizes *index) {
   ir_sizes in = add_reduced_axes(b, n, index);
-  const value *result;
+  const value *result = NULL;
   fold_operands(b, n, &in, &result);
   return result;
 }
@@ -391,14 +396,14 @@ const value *element(stage_builder *b, const ir_node *n, const ir_sizes *index,
                      const value *guard) {
   const value *argument = table_get(&b->arguments, n->id);
   if (argument) return argument;
-  known_element *e = arena_new(scratch(b), known_element, 1);
+  known_element *e = arena_new(scratch_of(b), known_element, 1);
   e->node = n;
   e->guard = guard && !value_is(guard, true) ? guard : NULL;
   e->index.n = ir_rank(n);
-  uint64_t hash = hash_mix(n->id, e->guard ? e->guard->id : 0);
+  uint64_t hash = hash_mix(n->id, (uintptr_t)e->guard);
   for (int k = 0; k < e->index.n; k++) {
     e->index.at[k] = !index || expr_is(ir_dim(n, k), 1) ? zero(b) : index->at[k];
-    hash = hash_mix(hash, e->index.at[k]->id);
+    hash = hash_mix(hash, (uintptr_t)e->index.at[k]);
   }
   const known_element *known = table_find(&b->elements, hash, same_element, e);
   if (known) return known->value;

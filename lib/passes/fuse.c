@@ -219,6 +219,9 @@ static void ask_operands(const fuser *f, const ir_node *n, demand d) {
       passed.path = hash_mix(hash_mix(d.path, n->id), i);
       passed.flags |= flags_for_operand(n, i);
     }
+    // Each piece of a stored concatenation has a stage to itself.
+    if (n->op == OP_CONCATENATE && outcome(f, n)->stored && place(f, operand) == place(f, n))
+      passed = (demand){.root = operand, .path = passed.path};
     if (needs_stored_operand(f, n, i)) outcome(f, operand)->stored = true;
     facts(f, operand)->feeds_unfixed |=
         !facts(f, n)->fixed || (op_is(n->op, VIEW) && facts(f, n)->feeds_unfixed);

@@ -189,10 +189,7 @@ static void group_block(plan *p, plan_block *block, void *context) {
 xrt_error *group_rows(plan *p) {
   grouper g = {.plan = p, .scratch = arena_scratch(p->arena)};
   g.known.arena = &g.scratch;
-  g.touches = arena_new(&g.scratch, size_t, p->tensors.n);
-  tensor_list all = {0};
-  vec_each (step, p->steps) plan_step_tensors(step, true, &g.scratch, &all);
-  vec_each (t, all) g.touches[(*t)->id]++;
+  g.touches = plan_count_touches(p, &g.scratch);
   plan_each_block(p, group_block, &g);
   vec_each (s, p->setup) (*s)->major_per_row = major_extent(&g, *s);
   arena_free(&g.scratch);

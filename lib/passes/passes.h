@@ -9,6 +9,8 @@ XRT_MUST_USE xrt_error *simplify(ir_graph *g);
 
 // Fuses the graph of an empty plan into stages, and orders them as steps.
 XRT_MUST_USE xrt_error *lower(plan *p);
+// Gives neighbouring maps over one shape one stage with several results.
+XRT_MUST_USE xrt_error *merge_maps(plan *p);
 // Cuts, splits and merges the axes of each stage, so that its inner loop is long and has neither
 // conditions nor divisions.
 XRT_MUST_USE xrt_error *shape_loops(plan *p);

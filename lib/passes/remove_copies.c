@@ -140,12 +140,9 @@ static void coalesce_block(plan *p, plan_block *block, void *context) {
 
 xrt_error *remove_copies(plan *p) {
   coalescer c = {.scratch = arena_scratch(p->arena)};
-  c.total = arena_new(&c.scratch, size_t, p->tensors.n);
+  c.total = plan_count_touches(p, &c.scratch);
   c.here = arena_new(&c.scratch, size_t, p->tensors.n);
   c.histories = arena_new(&c.scratch, history, p->tensors.n);
-  tensor_list all = {0};
-  vec_each (step, p->steps) plan_step_tensors(step, true, &c.scratch, &all);
-  vec_each (t, all) c.total[(*t)->id]++;
   plan_each_block(p, coalesce_block, &c);
   arena_free(&c.scratch);
   return NULL;
