@@ -16,7 +16,7 @@ Q := $(if $(V),,@)
 
 # Sources
 
-LIB_SOURCES := $(sort $(wildcard lib/*/*.c runtime/*.c codegen/*/*.c))
+LIB_SOURCES := $(sort $(wildcard lib/*/*.c runtime/*.c runtime/*/*.c codegen/*/*.c))
 CLI_SOURCES := $(sort $(wildcard cli/*.c))
 HOST_SOURCES := $(sort $(wildcard examples/*.c bench/*.c))
 TEST_SOURCES := $(sort $(wildcard test/*_test.c))

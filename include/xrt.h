@@ -169,10 +169,15 @@ typedef struct xrt_compile_options {
   // first symbolic dimension.
   const char *batch;
   // The CPU's instruction set: "avx512", "avx2" or "neon". By default it is the value of the
-  // environment variable XRT_CPU_TARGET, or else the best that the host has.
+  // environment variable XRT_CPU_TARGET, or else the best that the host has. For a GPU it is
+  // "sm_80" or "sm_90", and by default the best that the device has. xrt_explain takes a GPU's
+  // target on a "cpu" client too, and so needs no driver.
   const char *target;
   // If given, the program is written there after each pass: 01-import.ir and so on.
   const char *dump_directory;
+  // If nonzero, a GPU may round the operands of float32 products and convolutions to TF32, which
+  // has 10 bits of fraction, so as to use its tensor cores. Other platforms ignore it.
+  uint64_t allow_tf32;
 } xrt_compile_options;
 
 // Compiles the `size` bytes at `program`, which are StableHLO text, for all sizes at once.

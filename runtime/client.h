@@ -6,7 +6,7 @@
 
 #include <stdatomic.h>
 
-typedef enum platform { PLATFORM_CPU, PLATFORM_REFERENCE } platform;
+typedef enum platform { PLATFORM_CPU, PLATFORM_REFERENCE, PLATFORM_CUDA } platform;
 
 struct xrt_device {
   xrt_client *client;

@@ -67,7 +67,7 @@ typedef struct program_kernel {
 typedef VEC(struct program_step) program_block;
 
 typedef enum program_step_kind {
-  STEP_LAUNCH, // `kernel`
+  STEP_LAUNCH, // `kernel`, or on a GPU `gpu`
   STEP_COPY,   // `bytes` from `source` to `target`
   STEP_FILL,   // `bytes` of `target` with the `item_size` bytes at `source`
   STEP_LOOP,   // run blocks[0], and while the bool at `source` is true, blocks[1] and again
@@ -78,6 +78,7 @@ typedef enum program_step_kind {
 typedef struct program_step {
   program_step_kind kind;
   const program_kernel *kernel;
+  const struct gpu_kernel *gpu; // see runtime/cuda/kernel.h
   address_ref source, target;
   size_ref bytes;
   size_t item_size;
