@@ -1,6 +1,7 @@
 // What a linker needs to put a program on the GPU of a "cuda" client.
 #pragma once
 
+#include "runtime/cuda/driver.h"
 #include "runtime/cuda/kernel.h"
 #include "runtime/executable.h"
 
@@ -14,12 +15,10 @@ gpu_properties cuda_properties(const xrt_client *client);
 
 // Loads PTX text of version 8.0 or below. The executable owns the module, through its `code`, and
 // may have several.
-XRT_MUST_USE xrt_error *cuda_load_module(xrt_executable *e, const char *ptx,
-                                         struct cu_module **out);
+XRT_MUST_USE xrt_error *cuda_load_module(xrt_executable *e, const char *ptx, cu_module **out);
 // `most_shared_bytes` bounds the dynamic shared memory of the function's launches.
-XRT_MUST_USE xrt_error *cuda_find_function(xrt_executable *e, struct cu_module *module,
-                                           const char *name, size_t most_shared_bytes,
-                                           struct cu_function **out);
+XRT_MUST_USE xrt_error *cuda_find_function(xrt_executable *e, cu_module *module, const char *name,
+                                           size_t most_shared_bytes, cu_function **out);
 
 // Device memory for a program's `constants`, with a copy of the host's `data` unless that is NULL.
 // The executable owns it: for good, or if `setup_only`, until cuda_run_setup returns.
