@@ -86,13 +86,23 @@ typedef struct xrt_client xrt_client;
 typedef struct xrt_device xrt_device;
 
 typedef struct xrt_client_options {
-  size_t struct_size;   // sizeof(xrt_client_options)
-  const char *platform; // "cpu" (the default), or "reference" for the plain interpreter
-  size_t num_threads;   // counting the caller's; 0: one for each core that the process may use
+  size_t struct_size; // sizeof(xrt_client_options)
+  // "cpu" (the default), "reference" for the plain interpreter, or "cuda" for the first NVIDIA GPU.
+  // A client has one GPU: "cuda:1" is the second.
+  const char *platform;
+  size_t num_threads; // counting the caller's; 0: one for each core that the process may use
+  // For "cuda": the CUstream on which the client does all its work, in order. It belongs to the
+  // GPU's primary context, outlives the client, and is not being captured while XRT uses it. It may
+  // be CU_STREAM_LEGACY, but not CU_STREAM_PER_THREAD. By default the client makes one of its own,
+  // which waits for no other stream.
+  void *stream;
 } xrt_client_options;
 
-// Creates a client, which owns a platform's devices, threads and pooled memory.
-// Errors: XRT_INVALID_ARGUMENT, XRT_UNAVAILABLE, XRT_OUT_OF_MEMORY.
+// Creates a client, which owns a platform's devices, threads and pooled memory. A "cuda" client
+// loads the driver, and works in the GPU's primary context. It leaves each thread's current context
+// as it was, and cannot be used in the child of a fork. Any function that reaches a GPU may also
+// give XRT_UNAVAILABLE or XRT_INTERNAL, with the driver's name for the fault. Errors:
+// XRT_INVALID_ARGUMENT, XRT_UNAVAILABLE, XRT_OUT_OF_MEMORY.
 XRT_API XRT_MUST_USE xrt_error *xrt_client_create(const xrt_client_options *options,
                                                   xrt_client **out);
 // The client goes when its last buffer and executable have gone too.
@@ -108,12 +118,16 @@ XRT_API const char *xrt_device_name(const xrt_device *device);
 typedef struct xrt_buffer xrt_buffer;
 
 typedef enum xrt_host_use {
-  XRT_HOST_COPY = 0,           // the buffer takes a copy before the call returns
-  XRT_HOST_BORROW = 1,         // the buffer is the host memory, which XRT only reads
-  XRT_HOST_BORROW_WRITABLE = 2 // the same, and the buffer may receive a result
+  XRT_HOST_COPY = 0,            // the buffer takes a copy before the call returns
+  XRT_HOST_BORROW = 1,          // the buffer is the host memory, which XRT only reads
+  XRT_HOST_BORROW_WRITABLE = 2, // the same, and the buffer may receive a result
+  // The same two for memory of the device, which on the CPU is host memory. On a GPU, the address
+  // and the strides are multiples of the element's size.
+  XRT_DEVICE_BORROW = 3,
+  XRT_DEVICE_BORROW_WRITABLE = 4
 } xrt_host_use;
 
-// An array in host memory.
+// An array in host memory or, if `use` says so, in the device's.
 typedef struct xrt_host_array {
   size_t struct_size; // sizeof(xrt_host_array)
   const void *data;   // the element at index 0, ..., 0; needs no alignment
@@ -128,6 +142,13 @@ typedef struct xrt_host_array {
 
 // Makes a buffer from host memory. Each call that takes a borrowed buffer reads the memory as it
 // then is: in place if it is dense and aligned to its element, else through a staging copy.
+//
+// A GPU copies borrowed host memory at each call, and is done with it when xrt_execute returns. It
+// uses its own memory in place if that is dense and aligned to 16 bytes, and in the order of the
+// client's stream: what writes the memory has ended or is ahead on that stream, and the memory
+// stays valid until the call is done. Releasing such a buffer waits for the stream only if there is
+// an `array->release` to call.
+//
 // Ownership: the caller releases `*out`. On failure, `array->release` is not called.
 // Errors: XRT_INVALID_ARGUMENT, XRT_OUT_OF_MEMORY.
 XRT_API XRT_MUST_USE xrt_error *xrt_buffer_from_host(xrt_device *device,
@@ -151,7 +172,7 @@ XRT_API const int64_t *xrt_buffer_dims(const xrt_buffer *buffer);
 // The bytes that the elements take when dense.
 XRT_API size_t xrt_buffer_size(const xrt_buffer *buffer);
 // The address of the dense, row-major elements on their device: on the CPU, host memory. NULL for
-// borrowed memory that is strided or misaligned.
+// borrowed memory that is strided, misaligned or not on the device.
 XRT_API void *xrt_buffer_data(const xrt_buffer *buffer);
 
 // Compiling
@@ -187,7 +208,7 @@ typedef struct xrt_compile_options {
 XRT_API XRT_MUST_USE xrt_error *xrt_compile(xrt_client *client, const void *program, size_t size,
                                             const xrt_compile_options *options,
                                             xrt_executable **out);
-// No call may be in progress.
+// No thread may be calling it. It waits for calls that a GPU has yet to finish.
 XRT_API void xrt_executable_release(xrt_executable *executable);
 
 typedef enum xrt_explain_flags {
@@ -238,7 +259,8 @@ typedef struct xrt_event xrt_event;
 typedef struct xrt_execute_options {
   size_t struct_size; // sizeof(xrt_execute_options)
   // If given, receives an event that the caller releases, and the call may return before its
-  // results are ready. Otherwise it returns when they are.
+  // results are ready. Otherwise it returns when they are. Calls on a GPU run in the order in which
+  // they were made, so the buffers of one may at once be passed to the next, or be released.
   xrt_event **done;
 } xrt_execute_options;
 
@@ -260,6 +282,10 @@ XRT_API XRT_MUST_USE xrt_error *xrt_execute(xrt_executable *executable,
 XRT_API int xrt_event_is_ready(const xrt_event *event);
 // Waits for the call to end. Returns the error that it met after xrt_execute returned, if any.
 XRT_API XRT_MUST_USE xrt_error *xrt_event_wait(xrt_event *event);
+// Makes the work that is put on `stream` from now on wait for the call, and returns at once.
+// `stream` is a CUstream, and NULL is the legacy default stream. For a call that has run on the
+// host it does nothing.
+XRT_API XRT_MUST_USE xrt_error *xrt_event_wait_on_stream(xrt_event *event, void *stream);
 XRT_API void xrt_event_release(xrt_event *event);
 
 #ifdef __cplusplus

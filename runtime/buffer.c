@@ -14,8 +14,8 @@ static const uint64_t max_bytes = (uint64_t)1 << BUFFER_MAX_BITS;
 // Where a borrowed buffer with no elements points.
 static const alignas(MEMORY_ALIGNMENT) char no_elements[MEMORY_ALIGNMENT];
 
-static strided_shape shape_of(const xrt_buffer *buffer) {
-  return (strided_shape){xrt_dtype_size(buffer->dtype), buffer->rank, buffer->dims};
+static bool is_writable(xrt_host_use use) {
+  return use == XRT_HOST_BORROW_WRITABLE || use == XRT_DEVICE_BORROW_WRITABLE;
 }
 
 // Checks
@@ -51,20 +51,11 @@ static xrt_error *check_strides(const xrt_host_array *array) {
       return INVALID("stride %zu, of %" PRId64 " bytes, takes the array past 2^%d bytes", i, stride,
                      BUFFER_MAX_BITS);
     span += reach;
-    if (stride == 0 && array->dims[i] > 1 && array->use == XRT_HOST_BORROW_WRITABLE)
+    if (stride == 0 && array->dims[i] > 1 && is_writable(array->use))
       return INVALID(
           "expected the elements of a writable array to be distinct, but stride %zu is 0", i);
   }
   return NULL;
-}
-
-static bool is_dense(strided_shape shape, const int64_t *strides) {
-  int64_t expected = (int64_t)shape.element_bytes;
-  for (size_t i = shape.rank; i-- > 0;) {
-    if (shape.dims[i] != 1 && strides[i] != expected) return false;
-    expected *= shape.dims[i];
-  }
-  return true;
 }
 
 // Making and releasing
@@ -86,38 +77,43 @@ static xrt_buffer *new_header(xrt_device *device, xrt_dtype dtype, strided_shape
   return buffer;
 }
 
+static xrt_error *hand_over(xrt_buffer *buffer, xrt_error *error, xrt_buffer **out) {
+  if (error)
+    xrt_buffer_release(buffer);
+  else
+    *out = buffer;
+  return error;
+}
+
 static xrt_error *new_owned(xrt_device *device, xrt_dtype dtype, strided_shape shape, size_t size,
                             xrt_buffer **out) {
   xrt_buffer *buffer = new_header(device, dtype, shape, size);
   if (!buffer) return error_out_of_memory();
   buffer->owned = buffer->writable = true;
-  buffer->data = memory_take(device->client->memory, size);
-  if (!buffer->data) {
-    xrt_buffer_release(buffer);
-    return error_new(XRT_OUT_OF_MEMORY, "out of memory for a buffer of %zu bytes", size);
-  }
-  *out = buffer;
-  return NULL;
+  buffer->remote = device->client->ops->is_remote;
+  return hand_over(buffer, device->client->ops->take(device->client, size, &buffer->data), out);
 }
 
 static xrt_error *new_copy(xrt_device *device, const xrt_host_array *array, strided_shape shape,
                            size_t size, xrt_buffer **out) {
-  xrt_error *error = new_owned(device, array->dtype, shape, size, out);
-  if (!*out) return error;
-  if (size) strided_copy(shape, (*out)->data, NULL, array->data, array->byte_strides);
-  if (array->release) array->release(array->context);
-  return NULL;
+  xrt_client *client = device->client;
+  xrt_buffer *buffer = NULL;
+  xrt_error *error = new_owned(device, array->dtype, shape, size, &buffer);
+  if (!buffer) return error;
+  if (size)
+    error = client->ops->upload(client, buffer->data, shape, array->data, array->byte_strides);
+  if (!error && array->release) array->release(array->context);
+  return hand_over(buffer, error, out);
 }
 
 static xrt_error *new_borrowed(xrt_device *device, const xrt_host_array *array, strided_shape shape,
                                size_t size, xrt_buffer **out) {
   xrt_buffer *buffer = new_header(device, array->dtype, shape, size);
   if (!buffer) return error_out_of_memory();
-  buffer->writable = array->use == XRT_HOST_BORROW_WRITABLE;
+  buffer->writable = is_writable(array->use);
   buffer->data = (void *)(size ? array->data : no_elements);
-  buffer->release = array->release;
-  buffer->context = array->context;
-  bool strided = size && array->byte_strides && !is_dense(shape, array->byte_strides);
+  buffer->remote = size && array->use >= XRT_DEVICE_BORROW && device->client->ops->is_remote;
+  bool strided = size && array->byte_strides && !strides_are_dense(shape, array->byte_strides);
   if (strided || ((uintptr_t)buffer->data & (shape.element_bytes - 1))) {
     buffer->byte_strides = buffer->dims + shape.rank;
     if (strided)
@@ -125,8 +121,10 @@ static xrt_error *new_borrowed(xrt_device *device, const xrt_host_array *array, 
     else
       dense_strides(shape, buffer->byte_strides);
   }
-  *out = buffer;
-  return NULL;
+  xrt_error *error = buffer->remote ? device->client->ops->check_borrowed(buffer) : NULL;
+  buffer->release = error ? NULL : array->release;
+  buffer->context = array->context;
+  return hand_over(buffer, error, out);
 }
 
 static xrt_error *from_host(xrt_device *device, const xrt_host_array *given, xrt_buffer **out) {
@@ -136,7 +134,7 @@ static xrt_error *from_host(xrt_device *device, const xrt_host_array *given, xrt
   if (!given) return INVALID("expected an array, got NULL");
   xrt_host_array array;
   XRT_TRY(read_options(given, &array, sizeof array, "xrt_host_array"));
-  if ((unsigned)array.use > XRT_HOST_BORROW_WRITABLE)
+  if ((unsigned)array.use > XRT_DEVICE_BORROW_WRITABLE)
     return INVALID("expected an xrt_host_use, got %d", (int)array.use);
   strided_shape shape = {xrt_dtype_size(array.dtype), array.rank, array.dims};
   size_t size = 0;
@@ -178,7 +176,8 @@ void xrt_buffer_release(xrt_buffer *buffer) {
   if (atomic_load(&buffer->references) != 1 && atomic_fetch_sub(&buffer->references, 1) != 1)
     return;
   xrt_client *client = buffer->device->client;
-  if (buffer->owned) memory_give(client->memory, buffer->data, buffer->capacity);
+  if (buffer->owned) client->ops->give(client, buffer->data, buffer->capacity);
+  if (buffer->release && buffer->remote) client->ops->drain(client);
   if (buffer->release) buffer->release(buffer->context);
   free(buffer);
   xrt_client_release(client);
@@ -188,16 +187,22 @@ void xrt_buffer_release(xrt_buffer *buffer) {
 
 void buffer_read(const xrt_buffer *buffer, void *dense) {
   if (buffer->byte_strides)
-    strided_copy(shape_of(buffer), dense, NULL, buffer->data, buffer->byte_strides);
+    strided_copy(buffer_shape(buffer), dense, NULL, buffer->data, buffer->byte_strides);
   else if (buffer->size)
     memmove(dense, buffer->data, buffer->size);
 }
 
 void buffer_write(xrt_buffer *buffer, const void *dense) {
   if (buffer->byte_strides)
-    strided_copy(shape_of(buffer), buffer->data, buffer->byte_strides, dense, NULL);
+    strided_copy(buffer_shape(buffer), buffer->data, buffer->byte_strides, dense, NULL);
   else if (buffer->size)
     memmove(buffer->data, dense, buffer->size);
+}
+
+xrt_error *buffer_fetch(const xrt_buffer *buffer, void *dense) {
+  if (buffer->remote) return buffer->device->client->ops->download(buffer, dense);
+  buffer_read(buffer, dense);
+  return NULL;
 }
 
 xrt_error *xrt_buffer_to_host(const xrt_buffer *buffer, void *destination, size_t size) {
@@ -206,8 +211,7 @@ xrt_error *xrt_buffer_to_host(const xrt_buffer *buffer, void *destination, size_
     return INVALID("xrt_buffer_to_host: expected room for %zu bytes, got %zu", buffer->size, size);
   if (buffer->size == 0) return NULL;
   if (!destination) return INVALID("xrt_buffer_to_host: expected a destination, got NULL");
-  buffer_read(buffer, destination);
-  return NULL;
+  return buffer_fetch(buffer, destination);
 }
 
 typedef struct span {
@@ -247,5 +251,6 @@ const int64_t *xrt_buffer_dims(const xrt_buffer *buffer) { return buffer ? buffe
 size_t xrt_buffer_size(const xrt_buffer *buffer) { return buffer ? buffer->size : 0; }
 
 void *xrt_buffer_data(const xrt_buffer *buffer) {
-  return buffer && !buffer->byte_strides ? buffer->data : NULL;
+  if (!buffer || buffer->byte_strides) return NULL;
+  return buffer->remote == buffer->device->client->ops->is_remote ? buffer->data : NULL;
 }

@@ -12,7 +12,8 @@ struct xrt_buffer {
   xrt_device *device;
   xrt_dtype dtype;
   bool writable;
-  bool owned; // `data` came from the client's pool
+  bool owned;  // `data` came from the client's pool
+  bool remote; // `data` is in a GPU's memory
   size_t rank;
   int64_t *dims;
   int64_t *byte_strides; // NULL if the elements are dense, row-major and aligned
@@ -23,7 +24,13 @@ struct xrt_buffer {
   void *context;
 };
 
-// Copy `size` bytes between the buffer, whatever its strides, and dense memory.
+static inline strided_shape buffer_shape(const xrt_buffer *buffer) {
+  return (strided_shape){xrt_dtype_size(buffer->dtype), buffer->rank, buffer->dims};
+}
+
+// Copies the elements of any buffer to dense host memory, once they have been written.
+XRT_MUST_USE xrt_error *buffer_fetch(const xrt_buffer *buffer, void *dense);
+// Copy `size` bytes between a buffer in host memory, whatever its strides, and dense memory.
 void buffer_read(const xrt_buffer *buffer, void *dense);
 void buffer_write(xrt_buffer *buffer, const void *dense);
 // Whether the ranges of addresses that two buffers span have a byte in common. A dense buffer

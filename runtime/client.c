@@ -7,9 +7,13 @@
 // Far above any real struct, so that an uninitialised struct_size is an error and not a wild read.
 enum { MAX_STRUCT_SIZE = 4096 };
 
-static const char *const platform_names[] = {
-    [PLATFORM_CPU] = "cpu",
-    [PLATFORM_REFERENCE] = "reference",
+static const struct {
+  const char *name;
+  const platform_ops *ops;
+} platforms[] = {
+    [PLATFORM_CPU] = {"cpu", &host_ops},
+    [PLATFORM_REFERENCE] = {"reference", &host_ops},
+    [PLATFORM_CUDA] = {"cuda", &cuda_ops},
 };
 
 const char *xrt_version(void) { return XRT_VERSION; }
@@ -34,13 +38,28 @@ xrt_error *read_options(const void *options, void *out, size_t size, const char 
   return NULL;
 }
 
-static xrt_error *find_platform(const char *name, platform *out) {
-  for (size_t i = 0; i < sizeof platform_names / sizeof *platform_names; i++) {
+// What follows a platform's name: nothing, or a colon and a device's index.
+static bool read_index(const char *suffix, int *out) {
+  enum { MOST_DIGITS = 4 };
+  if (!*suffix) return true;
+  size_t digits = strspn(suffix + 1, "0123456789");
+  if (digits == 0 || digits > MOST_DIGITS || suffix[1 + digits]) return false;
+  *out = (int)strtol(suffix + 1, NULL, 10);
+  return true;
+}
+
+static xrt_error *find_platform(const char *name, platform *out, int *index) {
+  size_t length = strcspn(name, ":");
+  for (size_t i = 0; i < sizeof platforms / sizeof *platforms; i++) {
     *out = (platform)i;
-    if (strcmp(name, platform_names[i]) == 0) return NULL;
+    if (strncmp(name, platforms[i].name, length) == 0 && !platforms[i].name[length] &&
+        read_index(name + length, index))
+      return NULL;
   }
   return error_new(XRT_UNAVAILABLE,
-                   "platform \"%s\" is not available: expected \"cpu\" or \"reference\"", name);
+                   "platform \"%s\" is not available: expected \"cpu\", \"reference\", \"cuda\" or "
+                   "a GPU such as \"cuda:1\"",
+                   name);
 }
 
 xrt_error *xrt_client_create(const xrt_client_options *options, xrt_client **out) {
@@ -49,14 +68,17 @@ xrt_error *xrt_client_create(const xrt_client_options *options, xrt_client **out
   xrt_client_options o;
   XRT_TRY(read_options(options, &o, sizeof o, "xrt_client_options"));
   platform chosen = PLATFORM_CPU;
-  if (o.platform) XRT_TRY(find_platform(o.platform, &chosen));
+  int index = 0;
+  if (o.platform) XRT_TRY(find_platform(o.platform, &chosen, &index));
 
   xrt_client *client = malloc(sizeof *client);
   if (!client) return error_out_of_memory();
-  *client = (xrt_client){.references = 1, .platform = chosen, .device.client = client};
-  snprintf(client->device.name, sizeof client->device.name, "%s:0", platform_names[chosen]);
+  *client = (xrt_client){
+      .references = 1, .platform = chosen, .ops = platforms[chosen].ops, .device.client = client};
+  snprintf(client->device.name, sizeof client->device.name, "%s:%d", platforms[chosen].name, index);
   size_t threads = o.num_threads ? o.num_threads : threads_available();
-  xrt_error *error = thread_pool_create(threads, &client->threads);
+  xrt_error *error = client->ops->open(client, &o, index);
+  if (!error) error = thread_pool_create(threads, &client->threads);
   if (!error) error = memory_pool_create(&client->memory);
   if (error)
     xrt_client_release(client);
@@ -71,6 +93,7 @@ void client_retain(xrt_client *client) {
 
 void xrt_client_release(xrt_client *client) {
   if (!client || atomic_fetch_sub(&client->references, 1) != 1) return;
+  client->ops->close(client);
   thread_pool_destroy(client->threads);
   memory_pool_destroy(client->memory);
   free(client);

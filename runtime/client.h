@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/memory.h"
+#include "runtime/platform.h"
 #include "runtime/threads.h"
 
 #include <stdatomic.h>
@@ -16,8 +17,10 @@ struct xrt_device {
 struct xrt_client {
   atomic_size_t references;
   platform platform;
+  const platform_ops *ops;
   thread_pool *threads;
-  memory_pool *memory;
+  memory_pool *memory; // of the host
+  struct gpu *gpu;     // of a "cuda" client
   xrt_device device;
 };
 

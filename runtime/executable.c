@@ -20,7 +20,8 @@ void *executable_add_constant(xrt_executable *e, size_t size) {
 void xrt_executable_release(xrt_executable *e) {
   if (!e) return;
   for (size_t i = 0; i < IDLE_WORKSPACES; i++) workspace_destroy(atomic_load(&e->idle[i]));
-  vec_each (constant, e->constants) memory_discard(constant->data, constant->size);
+  vec_each (constant, e->constants)
+    e->client->ops->discard(e->client, constant->data, constant->size);
   if (e->code) e->free_code(e->code);
   arena_free(&e->arena);
   xrt_client_release(e->client);

@@ -17,7 +17,7 @@ struct xrt_executable {
 
 // An empty executable, for a compiler to fill while the reserve is open. NULL if memory runs out.
 xrt_executable *executable_create(xrt_client *client, reserve *r);
-// A block that lives as long as the executable. NULL if memory runs out.
+// A block of host memory that lives as long as the executable. NULL if memory runs out.
 void *executable_add_constant(xrt_executable *e, size_t size);
 
 // An idle workspace, or else a new one. NULL if memory runs out.

@@ -1,9 +1,7 @@
 // A call: from the caller's buffers to a workspace that is ready to run, and back.
 #include "base/dtype.h"
 #include "runtime/buffer.h"
-#include "runtime/event.h"
 #include "runtime/executable.h"
-#include "runtime/steps.h"
 
 #include <inttypes.h>
 
@@ -48,12 +46,21 @@ static xrt_error *check_dims(const xrt_buffer *b, const program_tensor *t, const
   return NULL;
 }
 
-static int64_t read_element(const xrt_buffer *b, size_t position) {
-  const char *address = b->data;
+// From a GPU, this waits for the call that writes the element.
+static xrt_error *read_element(const xrt_buffer *b, size_t position, int64_t *out) {
+  char *address = b->data;
   if (!b->byte_strides) address += position * xrt_dtype_size(b->dtype);
   for (size_t axis = b->rank; b->byte_strides && axis-- > 0; position /= (size_t)b->dims[axis])
     address += (int64_t)(position % (size_t)b->dims[axis]) * b->byte_strides[axis];
-  return scalar_to_int(b->dtype, scalar_load(b->dtype, address));
+  char item[sizeof *out];
+  XRT_TRY(buffer_fetch(&(xrt_buffer){.device = b->device,
+                                     .dtype = b->dtype,
+                                     .remote = b->remote,
+                                     .data = address,
+                                     .size = xrt_dtype_size(b->dtype)},
+                       item));
+  *out = scalar_to_int(b->dtype, scalar_load(b->dtype, item));
+  return NULL;
 }
 
 // Checks the arguments, and leaves the value of every size in the workspace.
@@ -67,7 +74,8 @@ static xrt_error *find_sizes(const call *c) {
   }
   vec_each (input, p->inputs) {
     const xrt_buffer *b = c->arguments[input->argument];
-    int64_t value = input->is_element ? read_element(b, input->position) : b->dims[input->position];
+    int64_t value = input->is_element ? 0 : b->dims[input->position];
+    if (input->is_element) XRT_TRY(read_element(b, input->position, &value));
     w->laid_out &= w->values[input->value] == value;
     w->values[input->value] = value;
   }
@@ -139,45 +147,20 @@ static xrt_error *find_result_buffers(const call *c, xrt_buffer **buffers) {
   return NULL;
 }
 
-// Kernels see only dense memory, so a strided buffer gets a stand-in.
-static xrt_error *bind_addresses(const call *c, xrt_buffer *const *results) {
-  workspace *w = c->workspace;
-  size_t arguments = c->program->arguments.n, all = arguments + c->program->results.n, staged = 0;
-  for (size_t i = 0; i < all; i++) {
-    const xrt_buffer *b = i < arguments ? c->arguments[i] : results[i - arguments];
-    w->addresses[i] = b->data;
-    if (b->byte_strides) staged += round_up_to_line(b->size + 1);
-  }
-  if (!staged) return NULL;
-  XRT_TRY(workspace_grow(w, &w->staging, staged));
-  char *next = w->staging.data;
-  for (size_t i = 0; i < all; i++) {
-    const xrt_buffer *b = i < arguments ? c->arguments[i] : results[i - arguments];
-    if (!b->byte_strides) continue;
-    if (i < arguments) buffer_read(b, next);
-    w->addresses[i] = next;
-    next += round_up_to_line(b->size + 1);
-  }
-  return NULL;
-}
-
 static void deliver(const call *c, size_t i, xrt_buffer *b) {
-  if (b->byte_strides) {
-    buffer_write(b, c->workspace->addresses[c->program->arguments.n + i]);
-  } else if (c->results[i]) {
+  if (c->results[i] && !b->byte_strides) {
     write_result_dims(c, i, b->dims);
     b->size = result_bytes(c, i);
   }
   c->results[i] = b;
 }
 
-static xrt_error *run_call(const call *c) {
+static xrt_error *run_call(const call *c, xrt_event **done) {
   workspace *w = c->workspace;
   XRT_TRY(find_sizes(c));
   if (!w->laid_out) XRT_TRY(workspace_lay_out(w));
   xrt_error *error = find_result_buffers(c, w->results);
-  if (!error) error = bind_addresses(c, w->results);
-  if (!error) error = run_program(w);
+  if (!error) error = w->client->ops->run(w, c->arguments, w->results, done);
   for (size_t i = 0; i < c->program->results.n; i++) {
     if (!error)
       deliver(c, i, w->results[i]);
@@ -206,9 +189,8 @@ xrt_error *xrt_execute(xrt_executable *executable, xrt_buffer *const *arguments,
   if (o.done) *o.done = NULL;
   call c = {.arguments = arguments, .results = results};
   XRT_TRY(open_call(&c, executable, argument_count, results, result_count));
-  xrt_error *error = run_call(&c);
+  xrt_error *error = run_call(&c, o.done);
   executable_give_workspace(executable, c.workspace);
-  if (!error && o.done) *o.done = event_ready();
   return error;
 }
 

@@ -7,9 +7,7 @@
 // A transposing copy goes in strips of this many columns, whose cache lines serve several rows.
 enum { STRIP = 32 };
 
-typedef struct axis {
-  int64_t size, to, from;
-} axis;
+typedef strided_axis axis;
 
 void dense_strides(strided_shape shape, int64_t *strides) {
   int64_t stride = (int64_t)shape.element_bytes;
@@ -19,9 +17,16 @@ void dense_strides(strided_shape shape, int64_t *strides) {
   }
 }
 
-// Lists the axes from the innermost out, without those of size 1, and with neighbours joined where
-// both layouts allow. Returns how many there are: at least two, or none for an empty array.
-static size_t join_axes(strided_shape shape, const int64_t *to, const int64_t *from, axis *axes) {
+bool strides_are_dense(strided_shape shape, const int64_t *strides) {
+  int64_t expected = (int64_t)shape.element_bytes;
+  for (size_t i = shape.rank; i-- > 0;) {
+    if (shape.dims[i] != 1 && strides[i] != expected) return false;
+    expected *= shape.dims[i];
+  }
+  return true;
+}
+
+size_t join_axes(strided_shape shape, const int64_t *to, const int64_t *from, axis *axes) {
   size_t count = 0;
   int64_t dense = (int64_t)shape.element_bytes;
   for (size_t i = shape.rank; i-- > 0;) {

@@ -41,21 +41,28 @@ workspace *workspace_create(const program *p, xrt_client *client) {
 
 void workspace_destroy(workspace *w) {
   if (!w) return;
-  memory_discard(w->memory.data, w->memory.size);
-  memory_discard(w->staging.data, w->staging.size);
+  const platform_ops *ops = w->client->ops;
+  if (w->device_state) ops->forget(w);
+  ops->discard(w->client, w->memory.data, w->memory.size);
+  ops->discard(w->client, w->staging.data, w->staging.size);
   free(w);
+}
+
+static xrt_error *take_block(xrt_client *client, size_t size, block *out) {
+  void *data;
+  xrt_error *error = client->ops->take(client, size, &data);
+  *out = (block){data, error ? 0 : size};
+  return error;
 }
 
 xrt_error *workspace_grow(workspace *w, block *b, size_t size) {
   if (b->data && size <= b->size) return NULL;
   // A size that creeps up, as a cache's does, must not cost an allocation a call.
-  size_t roomy = b->size + b->size / 2 > size ? b->size + b->size / 2 : size;
-  memory_discard(b->data, b->size);
-  *b = (block){memory_take(w->client->memory, roomy), roomy};
-  if (!b->data) *b = (block){memory_take(w->client->memory, size), size};
-  if (b->data) return NULL;
-  b->size = 0;
-  return error_new(XRT_OUT_OF_MEMORY, "out of memory: the call needs %zu bytes to work in", size);
+  size_t roomy = b->size + b->size / 2;
+  w->client->ops->discard(w->client, b->data, b->size);
+  *b = (block){0};
+  if (roomy > size) xrt_error_release(take_block(w->client, roomy, b));
+  return b->data ? NULL : error_prefix(take_block(w->client, size, b), "the call's workspace");
 }
 
 xrt_error *workspace_check(const workspace *w, const program_checks *checks) {

@@ -34,9 +34,10 @@ typedef struct workspace {
   size_t *local_offsets;
   char *frames; // one for each thread
   size_t frame_bytes;
-  block memory;  // the slots, then `locals`
-  char *locals;  // shared by all kernels
-  block staging; // dense copies of strided arguments and results
+  block memory;       // the slots, then `locals`
+  char *locals;       // shared by all kernels
+  block staging;      // dense copies of strided arguments and results
+  void *device_state; // what a GPU keeps from call to call
 } workspace;
 
 // NULL when memory runs out.

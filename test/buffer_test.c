@@ -31,10 +31,10 @@ static void a_client_has_one_named_device(void **state) {
 
 static void bad_client_options_are_refused(void **state) {
   xrt_client *client = *state;
-  xrt_client_options options = {sizeof options, "cuda", 0};
-  assert_error(xrt_client_create(&options, &client), XRT_UNAVAILABLE, "\"cuda\"", "\"cpu\"");
+  xrt_client_options options = {.struct_size = sizeof options, .platform = "tpu"};
+  assert_error(xrt_client_create(&options, &client), XRT_UNAVAILABLE, "\"tpu\"", "\"cpu\"");
   assert_null(client);
-  options = (xrt_client_options){sizeof options, NULL, SIZE_MAX};
+  options = (xrt_client_options){sizeof options, NULL, SIZE_MAX, NULL};
   assert_invalid(xrt_client_create(&options, &client), "threads");
   assert_invalid(xrt_client_create(NULL, NULL), "NULL");
 }
@@ -44,7 +44,7 @@ static void options_may_be_older_or_newer(void **state) {
   struct {
     xrt_client_options known;
     size_t future;
-  } given = {{sizeof given, "reference", 3}, 0};
+  } given = {{sizeof given, "reference", 3, NULL}, 0};
   xrt_client_options seen;
   assert_ok(read_options(&given, &seen, sizeof seen, "options"));
   assert_int_equal(seen.num_threads, 3);
@@ -227,8 +227,8 @@ static void bad_host_arrays_are_refused(void **state) {
   array.byte_strides = DIMS(0);
   array.use = XRT_HOST_BORROW_WRITABLE;
   assert_invalid(xrt_buffer_from_host(device, &array, &b), "writable");
-  array.use = (xrt_host_use)3;
-  assert_invalid(xrt_buffer_from_host(device, &array, &b), "xrt_host_use", "3");
+  array.use = (xrt_host_use)5;
+  assert_invalid(xrt_buffer_from_host(device, &array, &b), "xrt_host_use", "5");
   assert_int_equal(releases, 0);
 
   b = new_buffer(*state, XRT_F32, SHAPE(3));

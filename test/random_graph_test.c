@@ -232,7 +232,7 @@ static void simplified_graphs_match_the_reference(void **state) {
 static void compiled_graphs_match_the_reference(void **state) {
   (void)state;
   xrt_client *client;
-  xrt_client_options options = {sizeof options, "cpu", 3};
+  xrt_client_options options = {sizeof options, "cpu", 3, NULL};
   assert_null(xrt_client_create(&options, &client));
   int failures = count_failures(client);
   xrt_client_release(client);

@@ -29,12 +29,12 @@ static xrt_error *read_binding(const xrt_client *client, const xrt_buffer *buffe
   if (buffer->device->client != client)
     return error_new(XRT_INVALID_ARGUMENT, "expected a buffer of this client, got one of another");
   *out = (import_binding){buffer->data, buffer->dtype, buffer->rank, buffer->dims};
-  if (!buffer->byte_strides && client->platform != PLATFORM_REFERENCE) return NULL;
+  bool in_place = !buffer->byte_strides && !buffer->remote;
+  if (in_place && client->platform != PLATFORM_REFERENCE) return NULL;
   void *copy = arena_try_alloc(a, buffer->size);
   if (!copy) return error_out_of_memory();
-  buffer_read(buffer, copy);
   out->data = copy;
-  return NULL;
+  return buffer_fetch(buffer, copy);
 }
 
 static xrt_error *import_source(source *s, const xrt_client *client, const void *bytes,

@@ -105,8 +105,9 @@ typedef struct cuda_driver {
   CUDA_FUNCTIONS(DECLARE_FUNCTION)
 } cuda_driver;
 
-// Loads the library that the environment variable XRT_CUDA_DRIVER names, or else libcuda.so.1,
-// and starts it. It stays loaded.
+// The library that the environment variable XRT_CUDA_DRIVER names, or NULL.
+const char *cuda_other_driver(void);
+// Loads that, or else libcuda.so.1, and starts it. It stays loaded.
 XRT_MUST_USE xrt_error *cuda_driver_open(cuda_driver *out);
 // NULL for CU_OK. `action` completes "cannot ...".
 XRT_MUST_USE xrt_error *cuda_check(const cuda_driver *driver, cu_result result, const char *action);

@@ -1,0 +1,90 @@
+#include "runtime/cuda/queue.h"
+
+#include "runtime/cuda/copy.h"
+
+static xrt_error *queue_launch(const gpu_queue *q, const gpu_launch *l) {
+  static const int64_t limits[] = {INT32_MAX, UINT16_MAX, UINT16_MAX};
+  const workspace *w = q->workspace;
+  unsigned grid[3];
+  for (size_t i = 0; i < COUNT_OF(grid); i++) {
+    if (w->values[l->grid[i]] < 1) return NULL;
+    grid[i] = (unsigned)min_i64(w->values[l->grid[i]], limits[i]);
+  }
+  if (1 + l->sizes.n + l->buffers.n > GPU_MOST_PARAMETERS)
+    return error_new(XRT_UNSUPPORTED, "expected a kernel with at most %d parameters, got %zu",
+                     GPU_MOST_PARAMETERS, 1 + l->sizes.n + l->buffers.n);
+  void *parameters[GPU_MOST_PARAMETERS], **next = parameters;
+  *next++ = &w->values[w->program->batch_size];
+  vec_each (size, l->sizes) *next++ = &w->values[*size];
+  vec_each (buffer, l->buffers) *next++ = &w->addresses[*buffer];
+  return GPU_CALL(q->gpu, "launch a kernel", launch, l->function, grid[0], grid[1], grid[2],
+                  l->threads, 1, 1, (unsigned)w->values[l->shared_bytes], q->stream, parameters,
+                  NULL);
+}
+
+static xrt_error *queue_kernel(const gpu_queue *q, const gpu_kernel *k) {
+  if (k->product && blas_multiply(q->gpu, q->stream, q->plans, k->product, q->workspace))
+    return NULL;
+  vec_each (l, k->launches) XRT_TRY(queue_launch(q, l));
+  return NULL;
+}
+
+// A graph outlives the allocations that it touches, and is used again for others at the same
+// addresses. To the driver a kernel's parameters are mere numbers, but a copy's ends are not.
+static xrt_error *queue_copy(const gpu_queue *q, void *to, const void *from, size_t bytes) {
+  if (bytes == 0) return NULL;
+  if (q->stream == q->gpu->stream)
+    return GPU_CALL(q->gpu, "copy on the GPU", copy, gpu_address(to), gpu_address(from), bytes,
+                    q->stream);
+  size_t unit = GPU_ALIGNMENT;
+  while (bytes % unit) unit /= 2;
+  strided_shape shape = {unit, 1, &(int64_t){(int64_t)(bytes / unit)}};
+  return gpu_copy(q->gpu, q->stream, shape, to, NULL, from, NULL);
+}
+
+static xrt_error *read_scalar(const gpu_queue *q, address_ref source, void *out, size_t size) {
+  return gpu_download(q->gpu, shape_of_bytes(size), out, NULL, q->workspace->addresses[source]);
+}
+
+static xrt_error *queue_block(const gpu_queue *q, const program_block *steps);
+
+static xrt_error *queue_loop(const gpu_queue *q, const program_step *s) {
+  for (;;) {
+    uint8_t again = 0;
+    XRT_TRY(queue_block(q, &s->blocks.at[0]));
+    XRT_TRY(read_scalar(q, s->source, &again, sizeof again));
+    if (!again) return NULL;
+    XRT_TRY(queue_block(q, &s->blocks.at[1]));
+  }
+}
+
+static xrt_error *queue_branch(const gpu_queue *q, const program_step *s) {
+  uint32_t index = 0;
+  XRT_TRY(read_scalar(q, s->source, &index, sizeof index));
+  return queue_block(q, &s->blocks.at[index < s->blocks.n ? index : s->blocks.n - 1]);
+}
+
+static xrt_error *queue_step(const gpu_queue *q, const program_step *s) {
+  const workspace *w = q->workspace;
+  void *const *at = w->addresses;
+  switch (s->kind) {
+  case STEP_LAUNCH: return queue_kernel(q, s->gpu);
+  case STEP_COPY: return queue_copy(q, at[s->target], at[s->source], (size_t)w->values[s->bytes]);
+  case STEP_FILL:
+    return gpu_fill(q->gpu, q->stream, at[s->target], (size_t)w->values[s->bytes], at[s->source],
+                    s->item_size);
+  case STEP_LOOP: return queue_loop(q, s);
+  case STEP_BRANCH: return queue_branch(q, s);
+  case STEP_CHECK: return workspace_check(w, &s->checks);
+  }
+  return NULL;
+}
+
+static xrt_error *queue_block(const gpu_queue *q, const program_block *steps) {
+  vec_each (s, *steps) XRT_TRY(queue_step(q, s));
+  return NULL;
+}
+
+xrt_error *queue_program(const gpu_queue *q) {
+  return queue_block(q, &q->workspace->program->steps);
+}
