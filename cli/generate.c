@@ -47,18 +47,31 @@ static void fill(void *data, xrt_dtype dtype, size_t count, uint64_t *state) {
   }
 }
 
+// An empty buffer of the same size comes first, since that checks the size.
+static bool generate_array(xrt_device *device, xrt_host_array array, uint64_t *state,
+                           xrt_buffer **out) {
+  xrt_buffer *empty;
+  if (!succeeded(xrt_buffer_create(device, array.dtype, array.rank, array.dims, &empty)))
+    return false;
+  size_t bytes = xrt_buffer_size(empty);
+  xrt_buffer_release(empty);
+  void *data = calloc(bytes + 1, 1);
+  if (!data) return FAIL("out of memory");
+  fill(data, array.dtype, bytes / xrt_dtype_size(array.dtype), state);
+  array.data = data;
+  bool ok = succeeded(xrt_buffer_from_host(device, &array, out));
+  free(data);
+  return ok;
+}
+
 static bool generate_input(xrt_device *device, const xrt_tensor_type *type, size_list *sizes,
                            uint64_t *state, xrt_buffer **out) {
   int64_t *dims = calloc(type->rank + 1, sizeof *dims);
   if (!dims) return FAIL("out of memory");
-  bool ok = sizes_evaluate(sizes, type, dims) &&
-            succeeded(xrt_buffer_create(device, type->dtype, type->rank, dims, out));
+  xrt_host_array array = {
+      .struct_size = sizeof array, .dtype = type->dtype, .rank = type->rank, .dims = dims};
+  bool ok = sizes_evaluate(sizes, type, dims) && generate_array(device, array, state, out);
   free(dims);
-  size_t bytes = ok ? xrt_buffer_size(*out) : 0;
-  if (bytes) {
-    void *data = memset(xrt_buffer_data(*out), 0, bytes);
-    fill(data, type->dtype, bytes / xrt_dtype_size(type->dtype), state);
-  }
   return ok;
 }
 

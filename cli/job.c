@@ -4,6 +4,7 @@
 #include "report.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 bool buffers_create(size_t count, buffer_list *out) {
   out->at = calloc(count + 1, sizeof *out->at); // calloc(0) may give NULL
@@ -16,9 +17,23 @@ void buffers_release(buffer_list *list) {
   free(list->at);
 }
 
-static bool create_client(const char *platform, size_t threads, xrt_client **out) {
+static xrt_error *create_client(const char *platform, size_t threads, xrt_client **out) {
   xrt_client_options o = {.struct_size = sizeof o, .platform = platform, .num_threads = threads};
-  return succeeded(xrt_client_create(&o, out));
+  return xrt_client_create(&o, out);
+}
+
+// To explain a GPU's code needs no GPU: any client will do, once it is told the target.
+static bool open_client(job *j) {
+  const options *o = j->options;
+  xrt_error *error = create_client(o->device, o->threads, &j->client);
+  if (xrt_error_code(error) != XRT_UNAVAILABLE || o->command != COMMAND_EXPLAIN || !o->device ||
+      strcmp(o->device, "cuda") != 0)
+    return succeeded(error);
+  xrt_error_release(error);
+  if (!o->target) j->compile_options.target = "sm_90";
+  if (strncmp(j->compile_options.target, "sm_", strlen("sm_")) != 0)
+    return FAIL("--target: expected sm_80 or sm_90 for cuda, got '%s'", o->target);
+  return succeeded(create_client("cpu", o->threads, &j->client));
 }
 
 // A bound argument is needed before the compile, and so before there is a signature to say what its
@@ -26,7 +41,7 @@ static bool create_client(const char *platform, size_t threads, xrt_client **out
 static bool compile_unbound(const job *j, xrt_executable **out) {
   xrt_client *client = NULL;
   xrt_compile_options o = {.struct_size = sizeof o, .name = j->compile_options.name};
-  bool ok = create_client("reference", 1, &client) &&
+  bool ok = succeeded(create_client("reference", 1, &client)) &&
             succeeded(xrt_compile(client, j->program.data, j->program.size, &o, out));
   xrt_client_release(client);
   return ok;
@@ -77,9 +92,10 @@ bool job_open(const options *o, job *out) {
       .batch = o->batch,
       .target = o->target,
       .dump_directory = o->dump,
+      .allow_tf32 = o->allow_tf32,
   };
   if (!read_file(o->program, &out->program)) return false;
-  if (!create_client(o->device, o->threads, &out->client)) return false;
+  if (!open_client(out)) return false;
   out->device = xrt_client_device(out->client, 0);
   return read_bound_arguments(out) && (!o->dump || make_folder(o->dump));
 }

@@ -268,6 +268,16 @@ static int format_header(char *out, const xrt_buffer *buffer) {
   return n + sprintf(out + n, "%s), }", rank == 1 ? "," : "");
 }
 
+// The buffer may be on a GPU, so its items are copied first.
+static bool write_items(FILE *stream, const xrt_buffer *buffer) {
+  size_t size = xrt_buffer_size(buffer);
+  void *items = malloc(size + 1);
+  bool ok = items ? succeeded(xrt_buffer_to_host(buffer, items, size)) : FAIL("out of memory");
+  if (ok) fwrite(items, 1, size, stream);
+  free(items);
+  return ok;
+}
+
 bool npy_write(FILE *stream, const xrt_buffer *buffer) {
   if (xrt_buffer_rank(buffer) > NPY_MAX_RANK)
     return FAIL("expected a result of rank at most %d, got %zu", NPY_MAX_RANK,
@@ -276,7 +286,5 @@ bool npy_write(FILE *stream, const xrt_buffer *buffer) {
   int start = LENGTH_OFFSET + 2, length = format_header(text, buffer) + 1;
   length += (ITEMS_ALIGNMENT - (start + length) % ITEMS_ALIGNMENT) % ITEMS_ALIGNMENT;
   fprintf(stream, MAGIC "%c%c%c%c%-*s\n", 1, 0, length & 0xFF, length >> 8, length - 1, text);
-  size_t size = xrt_buffer_size(buffer);
-  if (size) fwrite(xrt_buffer_data(buffer), 1, size, stream);
-  return true;
+  return write_items(stream, buffer);
 }

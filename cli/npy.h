@@ -28,5 +28,5 @@ bool npy_type_raw_items(npy_array *array, xrt_dtype dtype);
 // Copies an array whose type is known to a new buffer.
 bool npy_to_buffer(const npy_array *array, xrt_device *device, xrt_buffer **out);
 
-// Writes a dense buffer in host memory. The caller checks the stream for errors.
+// Writes a buffer. The caller checks the stream for errors.
 bool npy_write(FILE *stream, const xrt_buffer *buffer);

@@ -20,7 +20,6 @@ static xrt_dtype dtype_of_format(const char *format, Py_ssize_t bytes) {
 
 static xrt_buffer *from_host(const module_state *m, parameter p, xrt_host_array *array) {
   array->struct_size = sizeof *array;
-  array->use = XRT_HOST_BORROW;
   xrt_buffer *buffer;
   xrt_error *error = m->xrt->buffer_from_host(p.device, array, &buffer);
   if (error) raise_error(m, error);
@@ -31,6 +30,7 @@ static xrt_buffer *from_view(const module_state *m, parameter p, const Py_buffer
                              xrt_dtype dtype) {
   xrt_host_array array = {.data = view->buf,
                           .dtype = dtype,
+                          .use = XRT_HOST_BORROW,
                           .rank = (size_t)view->ndim,
                           .dims = view->shape,
                           .byte_strides = view->strides};
@@ -43,14 +43,25 @@ static xrt_buffer *from_capsule(const module_state *m, parameter p, PyObject *ca
   return dlpack_describe(m, capsule, p, &array, strides) ? from_host(m, p, &array) : NULL;
 }
 
-// A result of another client is host memory like any other.
-static xrt_buffer *from_result(const module_state *m, parameter p, xrt_buffer *result) {
+static xrt_buffer *from_copy(const module_state *m, parameter p, PyObject *object, loan *out) {
+  PyObject *array = PyObject_CallMethod(object, "__array__", NULL);
+  xrt_buffer *buffer = array ? borrow(m, array, p, out) : NULL;
+  Py_XDECREF(array);
+  return buffer;
+}
+
+// A result of another client is memory like any other. Clients of one GPU share a stream.
+static xrt_buffer *from_result(const module_state *m, parameter p, buffer_object *b, loan *out) {
+  xrt_buffer *result = b->handle;
   if (m->xrt->buffer_device(result) == p.device) {
     m->xrt->buffer_retain(result);
     return result;
   }
+  if (b->done && gpu_of(b) != gpu_index(m->xrt, p.device))
+    return from_copy(m, p, (PyObject *)b, out);
   xrt_host_array array = {.data = m->xrt->buffer_data(result),
                           .dtype = m->xrt->buffer_dtype(result),
+                          .use = b->done ? XRT_DEVICE_BORROW : XRT_HOST_BORROW,
                           .rank = m->xrt->buffer_rank(result),
                           .dims = m->xrt->buffer_dims(result)};
   return from_host(m, p, &array);
@@ -58,8 +69,8 @@ static xrt_buffer *from_result(const module_state *m, parameter p, xrt_buffer *r
 
 // xrt._convert answers with a NumPy array and its type, or with a DLPack capsule.
 static xrt_buffer *from_anything(const module_state *m, parameter p, PyObject *object, loan *out) {
-  PyObject *answer =
-      PyObject_CallMethod(m->convert, "adapt", "Oni", object, p.position, (int)p.expected);
+  PyObject *answer = PyObject_CallMethod(m->convert, "adapt", "Onii", object, p.position,
+                                         (int)p.expected, gpu_index(m->xrt, p.device) != NO_GPU);
   if (!answer) return NULL;
   if (!PyTuple_Check(answer)) {
     out->capsule = answer;
@@ -75,8 +86,7 @@ static xrt_buffer *from_anything(const module_state *m, parameter p, PyObject *o
 
 xrt_buffer *borrow(const module_state *m, PyObject *object, parameter p, loan *out) {
   out->view.obj = out->capsule = NULL;
-  if (Py_IS_TYPE(object, m->buffer_type))
-    return from_result(m, p, ((buffer_object *)object)->handle);
+  if (Py_IS_TYPE(object, m->buffer_type)) return from_result(m, p, (buffer_object *)object, out);
   if (PyObject_CheckBuffer(object)) {
     if (PyObject_GetBuffer(object, &out->view, PyBUF_RECORDS_RO) == 0) {
       xrt_dtype dtype = dtype_of_format(out->view.format, out->view.itemsize);

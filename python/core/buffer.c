@@ -1,7 +1,7 @@
 // The type xrt.Buffer.
 #include "core.h"
 
-PyObject *buffer_wrap(const module_state *m, xrt_buffer *handle) {
+PyObject *buffer_wrap(const module_state *m, xrt_buffer *handle, PyObject *done) {
   buffer_object *self = PyObject_New(buffer_object, m->buffer_type);
   if (!self) {
     m->xrt->buffer_release(handle);
@@ -9,11 +9,13 @@ PyObject *buffer_wrap(const module_state *m, xrt_buffer *handle) {
   }
   self->xrt = m->xrt;
   self->handle = handle;
+  self->done = Py_XNewRef(done);
   return (PyObject *)self;
 }
 
 static void buffer_dealloc(buffer_object *self) {
   self->xrt->buffer_release(self->handle);
+  Py_XDECREF(self->done);
   free_object((PyObject *)self);
 }
 
@@ -31,6 +33,11 @@ static const char *format_of(xrt_dtype dtype) {
 static bool asks_for(int flags, int request) { return (flags & request) == request; }
 
 static int buffer_get(buffer_object *self, Py_buffer *view, int flags) {
+  if (self->done) {
+    view->obj = NULL;
+    PyErr_SetString(PyExc_BufferError, "the buffer is on a GPU: numpy.asarray copies it");
+    return -1;
+  }
   const library *xrt = self->xrt;
   xrt_dtype dtype = xrt->buffer_dtype(self->handle);
   *view = (Py_buffer){.buf = xrt->buffer_data(self->handle),
@@ -86,17 +93,31 @@ static PyObject *get_dtype(PyObject *self, void *unused) {
                              (int)b->xrt->buffer_dtype(b->handle));
 }
 
+static PyObject *get_device(PyObject *self, void *unused) {
+  (void)unused;
+  const buffer_object *b = (buffer_object *)self;
+  return PyUnicode_FromString(b->xrt->device_name(b->xrt->buffer_device(b->handle)));
+}
+
 static PyObject *to_array(PyObject *self, PyObject *arguments, PyObject *keywords) {
   char *names[] = {"dtype", "copy", NULL};
   PyObject *dtype = Py_None, *copy = Py_None;
   if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|OO:__array__", names, &dtype, &copy))
     return NULL;
-  return PyObject_CallMethod(state_of(self)->convert, "to_array", "OOO", self, dtype, copy);
+  const module_state *m = state_of(self);
+  const buffer_object *b = (buffer_object *)self;
+  if (!b->done) return PyObject_CallMethod(m->convert, "to_array", "OOOO", self, self, dtype, copy);
+  if (copy == Py_False)
+    return PyErr_Format(PyExc_ValueError, "the buffer is on a GPU, so NumPy needs a copy");
+  PyObject *memory = download(m, b->handle);
+  if (!memory) return NULL;
+  return PyObject_CallMethod(m->convert, "to_array", "ONOO", self, memory, dtype, Py_None);
 }
 
 static PyObject *block_until_ready(PyObject *self, PyObject *unused) {
   (void)unused;
-  return Py_NewRef(self); // a call returns when its results are ready
+  PyObject *done = ((buffer_object *)self)->done;
+  return !done || event_wait(state_of(self), done) ? Py_NewRef(self) : NULL;
 }
 
 static PyObject *buffer_repr(PyObject *self) {
@@ -112,6 +133,7 @@ static PyObject *buffer_repr(PyObject *self) {
 static PyGetSetDef attributes[] = {
     {"shape", get_shape, NULL, "The sizes, as a tuple.", NULL},
     {"dtype", get_dtype, NULL, "The element type, as a NumPy dtype.", NULL},
+    {"device", get_device, NULL, "Where it is, such as \"cpu:0\" or \"cuda:0\".", NULL},
     {0},
 };
 
@@ -128,7 +150,8 @@ static PyMethodDef methods[] = {
 
 PyTypeObject *buffer_type_new(PyObject *module) {
   PyType_Slot slots[] = {
-      {Py_tp_doc, "A result. numpy.asarray and from_dlpack view it without a copy."},
+      {Py_tp_doc,
+       "A result. from_dlpack views it without a copy, as numpy.asarray does on the CPU."},
       {Py_tp_getset, attributes},
       {Py_tp_methods, methods},
       SLOT(Py_tp_dealloc, buffer_dealloc),

@@ -21,14 +21,19 @@ _Static_assert(sizeof(Py_ssize_t) == sizeof(int64_t), "shapes pass between the t
 #define SEALED_TYPE                                                                                \
   (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_IMMUTABLETYPE)
 
-enum { MAX_RANK = 64 };
+enum { MAX_RANK = 64, NO_GPU = -1 };
+
+// A GPU's work goes on CUDA's legacy default stream. PyTorch's does too, unless told otherwise, so
+// the two are in order at no cost. DLPack and the driver have the same number for it.
+#define GPU_STREAM ((void *)1)
 
 // clang-format off
 #define LIBRARY_FUNCTIONS(X)                                                                       \
   X(version) X(error_code) X(error_message) X(error_release) X(dtype_name) X(dtype_size)           \
-  X(client_create) X(client_release) X(client_device)                                              \
+  X(client_create) X(client_release) X(client_device) X(device_name)                               \
+  X(event_is_ready) X(event_wait) X(event_wait_on_stream) X(event_release)                         \
   X(buffer_from_host) X(buffer_retain) X(buffer_release) X(buffer_device) X(buffer_dtype)          \
-  X(buffer_rank) X(buffer_dims) X(buffer_size) X(buffer_data)                                      \
+  X(buffer_rank) X(buffer_dims) X(buffer_size) X(buffer_data) X(buffer_to_host)                    \
   X(compile) X(explain) X(text_release) X(execute) X(executable_release)                           \
   X(executable_argument_count) X(executable_argument)                                              \
   X(executable_result_count) X(executable_result) X(executable_result_dims)
@@ -47,6 +52,7 @@ typedef struct module_state {
   PyTypeObject *buffer_type, *executable_type;
   PyObject *convert; // the module xrt._convert
   PyObject *errors;  // the module xrt._errors
+  PyObject *lent;    // a list of the tensors that a GPU may still be reading
 } module_state;
 
 static inline module_state *state_of(PyObject *self) {
@@ -89,17 +95,33 @@ typedef struct parameter {
 xrt_buffer *borrow(const module_state *m, PyObject *object, parameter p, loan *out);
 void loan_end(loan *l);
 
+// gpu.c
+
+// NO_GPU for a device that computes on the host.
+int gpu_index(const library *xrt, const xrt_device *device);
+// Consumes the event of a call, and keeps the call's loans until it is done.
+PyObject *event_wrap(const module_state *m, xrt_event *event, const loan *loans, size_t count);
+xrt_event *event_of(PyObject *done);
+bool event_wait(const module_state *m, PyObject *done);
+// A bytearray with the buffer's elements.
+PyObject *download(const module_state *m, const xrt_buffer *handle);
+
 // buffer.c
 
 typedef struct buffer_object {
   PyObject ob_base;
   const library *xrt;
   xrt_buffer *handle;
+  PyObject *done; // on a GPU, the event of the call that writes it; else NULL
 } buffer_object;
+
+static inline int gpu_of(const buffer_object *b) {
+  return gpu_index(b->xrt, b->xrt->buffer_device(b->handle));
+}
 
 PyTypeObject *buffer_type_new(PyObject *module);
 // Consumes `handle`, even on failure.
-PyObject *buffer_wrap(const module_state *m, xrt_buffer *handle);
+PyObject *buffer_wrap(const module_state *m, xrt_buffer *handle, PyObject *done);
 
 // dlpack.c
 

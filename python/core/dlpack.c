@@ -1,7 +1,14 @@
 // Tensors in and out through DLPack, in the layouts of its versions 0 and 1.
 #include "core.h"
 
-enum { DL_CPU = 1, DL_CUDA_HOST = 3, DL_MAJOR = 1, DL_FLAG_COPIED = 2 };
+enum {
+  DL_CPU = 1,
+  DL_CUDA = 2,
+  DL_CUDA_HOST = 3,
+  DL_CUDA_MANAGED = 13,
+  DL_MAJOR = 1,
+  DL_FLAG_COPIED = 2
+};
 enum { DL_INT = 0, DL_UINT = 1, DL_FLOAT = 2, DL_BFLOAT = 4, DL_BOOL = 6 };
 
 static const char legacy_name[] = "dltensor";
@@ -68,12 +75,22 @@ static bool refuse(const module_state *m, parameter p, const char *why) {
   return false;
 }
 
+static bool check_gpu(const module_state *m, parameter p, const dl_tensor *t) {
+  int gpu = gpu_index(m->xrt, p.device);
+  if (gpu == NO_GPU)
+    return refuse(m, p, "expected a tensor in host memory, got one on another device");
+  bool on_gpu = t->device_type == DL_CUDA || t->device_type == DL_CUDA_MANAGED;
+  return (on_gpu && t->device_index == gpu) ||
+         refuse(m, p, "expected a tensor on the host or the executable's GPU, got one elsewhere");
+}
+
 bool dlpack_describe(const module_state *m, PyObject *capsule, parameter p, xrt_host_array *array,
                      int64_t *strides) {
   const dl_tensor *t = tensor_in(capsule);
   if (!t) return refuse(m, p, "expected __dlpack__ to give an unused capsule of version 0 or 1");
-  if (t->device_type != DL_CPU && t->device_type != DL_CUDA_HOST)
-    return refuse(m, p, "expected a tensor in host memory, got one on another device");
+  bool on_host = t->device_type == DL_CPU || t->device_type == DL_CUDA_HOST;
+  if (!on_host && !check_gpu(m, p, t)) return false;
+  array->use = on_host ? XRT_HOST_BORROW : XRT_DEVICE_BORROW;
   if (t->rank < 0 || t->rank > MAX_RANK) return refuse(m, p, "expected a rank of at most 64");
   array->dtype = dtype_of(t->type);
   if (!array->dtype) return refuse(m, p, "XRT does not have the tensor's element type");
@@ -114,9 +131,20 @@ static void release_unless_taken(PyObject *capsule) {
     exported_free(PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule)));
 }
 
+typedef struct dl_device {
+  int type, index;
+} dl_device;
+
+static dl_device device_of(const library *xrt, const xrt_buffer *handle) {
+  int gpu = gpu_index(xrt, xrt->buffer_device(handle));
+  return gpu == NO_GPU ? (dl_device){DL_CPU, 0} : (dl_device){DL_CUDA, gpu};
+}
+
 static dl_tensor tensor_of(exported *e) {
+  dl_device device = device_of(e->xrt, e->handle);
   dl_tensor t = {.data = e->xrt->buffer_data(e->handle),
-                 .device_type = DL_CPU,
+                 .device_type = device.type,
+                 .device_index = device.index,
                  .rank = (int32_t)e->xrt->buffer_rank(e->handle),
                  .type = types[e->xrt->buffer_dtype(e->handle)],
                  .dims = (int64_t *)e->xrt->buffer_dims(e->handle),
@@ -149,19 +177,37 @@ static PyObject *capsule_of(const library *xrt, xrt_buffer *handle, bool version
   return capsule;
 }
 
-static xrt_buffer *share_or_copy(const module_state *m, xrt_buffer *handle, bool copy) {
+// A GPU's buffer is copied by way of the host.
+static xrt_buffer *share_or_copy(const module_state *m, const buffer_object *b, bool copy) {
+  xrt_buffer *handle = b->handle;
   if (!copy) {
     m->xrt->buffer_retain(handle);
     return handle;
   }
+  PyObject *bytes = b->done ? download(m, handle) : NULL;
+  if (b->done && !bytes) return NULL;
   xrt_host_array array = {.struct_size = sizeof array,
-                          .data = m->xrt->buffer_data(handle),
+                          .data = bytes ? PyByteArray_AsString(bytes) : m->xrt->buffer_data(handle),
                           .dtype = m->xrt->buffer_dtype(handle),
                           .rank = m->xrt->buffer_rank(handle),
                           .dims = m->xrt->buffer_dims(handle)};
   xrt_error *error = m->xrt->buffer_from_host(m->xrt->buffer_device(handle), &array, &handle);
+  Py_XDECREF(bytes);
   if (error) raise_error(m, error);
   return handle;
+}
+
+// To DLPack, None is the legacy default stream, -1 asks for no ordering, and 0 is ambiguous.
+static bool order_consumer(const module_state *m, PyObject *done, PyObject *stream) {
+  long long number = stream == Py_None ? (intptr_t)GPU_STREAM : PyLong_AsLongLong(stream);
+  if (number == -1) return !PyErr_Occurred();
+  if (number <= 0) {
+    PyErr_Format(PyExc_BufferError, "expected a CUDA stream, None or -1, got %R", stream);
+    return false;
+  }
+  xrt_error *error = m->xrt->event_wait_on_stream(event_of(done), (void *)(intptr_t)number);
+  if (error) raise_error(m, error);
+  return !error;
 }
 
 // Leaves the numbers as they are for None.
@@ -170,25 +216,30 @@ static bool read_pair(PyObject *pair, int *first, int *second) {
 }
 
 PyObject *dlpack_export(PyObject *self, PyObject *arguments, PyObject *keywords) {
+  const module_state *m = state_of(self);
+  const buffer_object *b = (buffer_object *)self;
   char *names[] = {"stream", "max_version", "dl_device", "copy", NULL};
   PyObject *stream = Py_None, *version = Py_None, *device = Py_None;
-  int copy = false, major = 0, minor = 0, device_type = DL_CPU, device_index = 0;
+  int copy = false, major = 0, minor = 0;
+  dl_device here = device_of(m->xrt, b->handle), wanted = here;
   if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|$OOOp:__dlpack__", names, &stream,
                                    &version, &device, &copy) ||
-      !read_pair(version, &major, &minor) || !read_pair(device, &device_type, &device_index))
+      !read_pair(version, &major, &minor) || !read_pair(device, &wanted.type, &wanted.index))
     return NULL;
-  if (device_type != DL_CPU || device_index != 0)
-    return PyErr_Format(PyExc_BufferError, "the buffer is on the CPU, not on device %R", device);
-  const module_state *m = state_of(self);
-  xrt_buffer *handle = ((buffer_object *)self)->handle;
-  xrt_dtype dtype = m->xrt->buffer_dtype(handle);
+  if (wanted.type != here.type || wanted.index != here.index)
+    return PyErr_Format(PyExc_BufferError, "the buffer is on %s, not on device %R",
+                        b->done ? "a GPU" : "the CPU", device);
+  xrt_dtype dtype = m->xrt->buffer_dtype(b->handle);
   if ((int)dtype >= TYPE_COUNT || !types[dtype].bits)
     return PyErr_Format(PyExc_BufferError, "DLPack cannot describe %s", m->xrt->dtype_name(dtype));
-  handle = share_or_copy(m, handle, copy);
+  if (b->done && !order_consumer(m, b->done, stream)) return NULL;
+  xrt_buffer *handle = share_or_copy(m, b, copy);
   return handle ? capsule_of(m->xrt, handle, major >= DL_MAJOR, copy) : NULL;
 }
 
 PyObject *dlpack_device(PyObject *self, PyObject *unused) {
-  (void)self, (void)unused;
-  return Py_BuildValue("(ii)", DL_CPU, 0);
+  (void)unused;
+  const buffer_object *b = (buffer_object *)self;
+  dl_device device = device_of(b->xrt, b->handle);
+  return Py_BuildValue("(ii)", device.type, device.index);
 }

@@ -8,6 +8,7 @@ typedef struct executable_object {
   const library *xrt;
   xrt_executable *handle;
   xrt_device *device;
+  bool on_gpu;
   PyObject *unused; // as executable_wrap takes it
   Py_ssize_t arity; // the arguments of a call, unused ones included
   size_t argument_count, result_count;
@@ -23,6 +24,7 @@ PyObject *executable_wrap(const module_state *m, xrt_executable *handle, xrt_dev
   self->xrt = m->xrt;
   self->handle = handle;
   self->device = device;
+  self->on_gpu = gpu_index(m->xrt, device) != NO_GPU;
   self->unused = Py_NewRef(unused);
   self->argument_count = m->xrt->executable_argument_count(handle);
   self->result_count = m->xrt->executable_result_count(handle);
@@ -93,25 +95,41 @@ static void call_end(call *c) {
   if (c->loans != c->stack_loans) PyMem_Free(c->loans);
 }
 
-static PyObject *wrap_results(const module_state *m, xrt_buffer **results, size_t count) {
+static PyObject *wrap_results(const module_state *m, xrt_buffer **results, size_t count,
+                              PyObject *done) {
   PyObject *tuple = PyTuple_New((Py_ssize_t)count);
   for (size_t i = 0; i < count; i++) {
     if (!tuple) {
       m->xrt->buffer_release(results[i]);
       continue;
     }
-    PyObject *buffer = buffer_wrap(m, results[i]);
+    PyObject *buffer = buffer_wrap(m, results[i], done);
     if (!buffer || PyTuple_SetItem(tuple, (Py_ssize_t)i, buffer) != 0) Py_CLEAR(tuple);
   }
   return tuple;
 }
 
+static PyObject *wrap_pending_results(const call *c, size_t count, xrt_event *event) {
+  PyObject *done = event_wrap(c->m, event, c->loans, c->count);
+  if (!done) {
+    for (size_t i = 0; i < count; i++) c->m->xrt->buffer_release(c->results[i]);
+    return NULL;
+  }
+  PyObject *results = wrap_results(c->m, c->results, count, done);
+  Py_DECREF(done);
+  return results;
+}
+
 static PyObject *run(const executable_object *self, const call *c) {
+  xrt_event *event = NULL;
+  xrt_execute_options without_waiting = {.struct_size = sizeof without_waiting, .done = &event};
   PyThreadState *thread = PyEval_SaveThread();
   xrt_error *error = self->xrt->execute(self->handle, c->arguments, c->count, c->results,
-                                        self->result_count, NULL);
+                                        self->result_count, self->on_gpu ? &without_waiting : NULL);
   PyEval_RestoreThread(thread);
-  return error ? raise_error(c->m, error) : wrap_results(c->m, c->results, self->result_count);
+  if (error) return raise_error(c->m, error);
+  return event ? wrap_pending_results(c, self->result_count, event)
+               : wrap_results(c->m, c->results, self->result_count, NULL);
 }
 
 static PyObject *executable_call(executable_object *self, PyObject *arguments, PyObject *keywords) {

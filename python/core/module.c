@@ -45,6 +45,7 @@ static PyObject *create_client(PyObject *module, PyObject *arguments) {
   Py_ssize_t threads;
   if (!PyArg_ParseTuple(arguments, "sn", &options.platform, &threads)) return NULL;
   options.num_threads = (size_t)threads;
+  if (strncmp(options.platform, "cuda", strlen("cuda")) == 0) options.stream = GPU_STREAM;
   xrt_client *client;
   xrt_error *error = m->xrt->client_create(&options, &client);
   if (error) return raise_error(m, error);
@@ -92,9 +93,11 @@ static bool borrow_bound(const module_state *m, PyObject *bound, request *r) {
 static bool request_read(const module_state *m, PyObject *tuple, request *r) {
   *r = (request){.options.struct_size = sizeof r->options};
   PyObject *client, *bound;
-  if (!PyArg_ParseTuple(tuple, "Oy#zO!z", &client, &r->program, &r->size, &r->options.name,
-                        &PyTuple_Type, &bound, &r->options.batch))
+  int allow_tf32;
+  if (!PyArg_ParseTuple(tuple, "Oy#zO!zzp", &client, &r->program, &r->size, &r->options.name,
+                        &PyTuple_Type, &bound, &r->options.batch, &r->options.target, &allow_tf32))
     return false;
+  r->options.allow_tf32 = (uint64_t)allow_tf32;
   r->client = PyCapsule_GetPointer(client, client_name);
   return r->client && borrow_bound(m, bound, r);
 }
@@ -200,6 +203,8 @@ static int module_exec(PyObject *module) {
   if (!m->errors) return -1;
   m->convert = PyImport_ImportModule("xrt._convert");
   if (!m->convert) return -1;
+  m->lent = PyList_New(0);
+  if (!m->lent) return -1;
   m->xrt = load_library(m);
   if (!m->xrt || !share_dtypes(m)) return -1;
   m->buffer_type = buffer_type_new(module);
@@ -215,6 +220,7 @@ static int module_traverse(PyObject *module, visitproc visit, void *arg) {
   Py_VISIT(m->executable_type);
   Py_VISIT(m->convert);
   Py_VISIT(m->errors);
+  Py_VISIT(m->lent);
   return 0;
 }
 
@@ -224,6 +230,7 @@ static void module_free(void *module) {
   Py_CLEAR(m->executable_type);
   Py_CLEAR(m->convert);
   Py_CLEAR(m->errors);
+  Py_CLEAR(m->lent);
 }
 
 static PyMethodDef functions[] = {

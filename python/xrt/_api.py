@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from . import _core
-from ._errors import ArgumentError
+from ._errors import ArgumentError, UnavailableError
 from ._program import Program, Source, read
 
 
@@ -19,18 +19,20 @@ def compile(
     threads: int | None = None,
     *,
     batch: str | None = None,
+    allow_tf32: bool = False,
 ) -> _core.Executable:
     """Compiles a program for all sizes at once.
 
     Args:
         program: StableHLO as text, bytes or a path, or a `jax.export.Exported`.
-        device: "cpu", or "reference" for the plain interpreter.
+        device: "cpu", "cuda", a GPU such as "cuda:1", or "reference" for the plain interpreter.
         bind: Arrays that fix arguments, by position. They are copied. A call takes the others.
         threads: How many threads a call may use. By default, one for each usable core.
         batch: The symbol that is the batch size.
+        allow_tf32: Lets a GPU round the operands of float32 products to TF32.
     """
     source = read(program, bind)
-    return _core.compile(_request(source, device, threads, batch), source.unused)
+    return _core.compile(_request(source, device, threads, batch, allow_tf32), source.unused)
 
 
 def explain(
@@ -40,6 +42,7 @@ def explain(
     threads: int | None = None,
     *,
     batch: str | None = None,
+    allow_tf32: bool = False,
     json: bool = False,
     ir: bool = False,
     assembly: bool = False,
@@ -47,12 +50,25 @@ def explain(
     """Describes what `compile` makes of a program: its kernels, their ops and the memory plan.
 
     With `json` the text is one JSON object. `ir` and `assembly` add the code at those levels.
+    Where there is no GPU, "cuda" gives the code for sm_90.
     """
-    return _core.explain(_request(read(program, bind), device, threads, batch), json, ir, assembly)
+    source = read(program, bind)
+    try:
+        request = _request(source, device, threads, batch, allow_tf32)
+    except UnavailableError:
+        if device != "cuda":
+            raise
+        request = _request(source, "cpu", threads, batch, allow_tf32, "sm_90")
+    return _core.explain(request, json, ir, assembly)
 
 
 def _request(
-    program: Program, device: str, threads: int | None, batch: str | None
+    program: Program,
+    device: str,
+    threads: int | None,
+    batch: str | None,
+    allow_tf32: bool,
+    target: str | None = None,
 ) -> _core._Request:
     if not isinstance(device, str):
         raise ArgumentError(f'device: expected a name such as "cpu", got {device!r}')
@@ -60,8 +76,8 @@ def _request(
         raise ArgumentError(f"threads: expected a positive count or None, got {threads!r}")
     if not isinstance(batch, str | None):
         raise ArgumentError(f"batch: expected the name of a symbol, got {batch!r}")
-    client = _client(device, threads or 0)
-    return client, program.code, program.name, program.bound_in_order(), batch
+    client = _client("cuda:0" if device == "cuda" else device, threads or 0)
+    return client, program.code, program.name, program.bound_in_order(), batch, target, allow_tf32
 
 
 @cache  # executables share a client's threads and pooled memory

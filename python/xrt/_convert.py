@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
     from ._core import Executable
 
+_DLPACK_GPUS = (2, 13)  # CUDA's device memory, and its managed memory
+_GPU_STREAM = 1  # the legacy default stream, on which the package's clients work
+
 _names: dict[int, str] = {}
 _codes: dict[str, int] = {}
 
@@ -71,19 +74,19 @@ def describe(executable: Executable) -> str:
     return f"<xrt.Executable ({arguments}) -> ({results})>"
 
 
-def to_array(buffer: Any, dtype: DTypeLike | None, copy: bool | None) -> NDArray[Any]:
-    view: NDArray[Any] = np.ndarray(buffer.shape, buffer.dtype, buffer)
+def to_array(buffer: Any, memory: Any, dtype: DTypeLike | None, copy: bool | None) -> NDArray[Any]:
+    view: NDArray[Any] = np.ndarray(buffer.shape, buffer.dtype, memory)
     return np.array(view, dtype=dtype, copy=copy)
 
 
-def adapt(value: Any, position: int, expected: int) -> object:
+def adapt(value: Any, position: int, expected: int, for_gpu: int) -> object:
     """Returns an array in native byte order with its xrt_dtype, or else a DLPack capsule."""
     try:
         if isinstance(value, np.ndarray | np.generic):
             return _typed(np.asarray(value))
         if isinstance(value, int | float):
             return _typed(_number(value, expected))
-        return _foreign(value)
+        return _foreign(value, bool(for_gpu))
     except (BufferError, OverflowError, RuntimeError, TypeError, ValueError) as error:
         raise ArgumentError(f"argument {position}: {error}") from error
 
@@ -113,10 +116,10 @@ def _number(value: float, expected: int) -> NDArray[Any]:
     return array
 
 
-def _foreign(value: Any) -> object:
+def _foreign(value: Any, for_gpu: bool) -> object:
     if hasattr(value, "__dlpack__"):
         try:
-            return _capsule(value)
+            return _capsule(value, for_gpu)
         except (BufferError, RuntimeError):
             # JAX has types and shardings that DLPack cannot describe.
             if not isinstance(getattr(value, "dtype", None), np.dtype):
@@ -130,8 +133,15 @@ def _foreign(value: Any) -> object:
     return _typed(np.asarray(view))
 
 
-def _capsule(value: Any) -> object:
+def _is_on_gpu(value: Any) -> bool:
+    return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in _DLPACK_GPUS
+
+
+def _capsule(value: Any, for_gpu: bool) -> object:
+    """Given a stream, the producer makes it wait for whatever writes the tensor."""
+    ordered = for_gpu and _is_on_gpu(value)
+    stream = {"stream": _GPU_STREAM} if ordered else {}
     try:
-        return value.__dlpack__(max_version=(1, 0))
+        return value.__dlpack__(max_version=(1, 0), **stream)
     except TypeError:  # a producer from before DLPack 1.0
-        return value.__dlpack__()
+        return value.__dlpack__(**stream)

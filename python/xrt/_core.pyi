@@ -5,8 +5,10 @@ from numpy.typing import DTypeLike, NDArray
 
 from ._convert import TensorType
 
-# The client, the program, its name, the bound arguments and the batch symbol.
-_Request: TypeAlias = tuple[object, bytes, str | None, tuple[object, ...], str | None]
+# The client, the program, its name, the bound arguments, the batch symbol, the target and TF32.
+_Request: TypeAlias = tuple[
+    object, bytes, str | None, tuple[object, ...], str | None, str | None, bool
+]
 
 VERSION: str
 
@@ -16,6 +18,8 @@ class Buffer:
     def shape(self) -> tuple[int, ...]: ...
     @property
     def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def device(self) -> str: ...
     def block_until_ready(self) -> Self: ...
     def __array__(
         self, dtype: DTypeLike | None = None, copy: bool | None = None
