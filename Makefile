@@ -36,7 +36,7 @@ LLVM_INCLUDE := $(addprefix -isystem ,$(call llvm,--includedir))
 LLVM_LIBS_shared = -L$(call llvm,--libdir) $(call llvm,--link-shared --libs)
 # llvm-config also lists Polly, z3 and libxml2, which these components never reach.
 LLVM_LIBS_static = -L$(call llvm,--libdir) \
-  $(filter-out -lPolly%,$(call llvm,--link-static --libs orcjit x86 aarch64 passes)) \
+  $(filter-out -lPolly%,$(call llvm,--link-static --libs orcjit x86 aarch64 nvptx passes)) \
   -lstdc++ -lz -lzstd
 
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \

@@ -4,37 +4,22 @@
 #include "codegen/cpu/map.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 // Finding the distinct stages
-
-typedef struct keyed_function {
-  cpu_function function;
-  stage_key key;
-} keyed_function;
 
 typedef struct finder {
   cpu_code code;
   table by_key;
 } finder;
 
-static bool same_key(const void *member, const void *probe) {
-  const stage_key *a = &((const keyed_function *)member)->key, *b = probe;
-  return a->n == b->n && memcmp(a->at, b->at, a->n * sizeof *a->at) == 0;
-}
-
 static void find_function(finder *f, stage *s) {
   arena *a = f->code.plan->arena;
-  stage_key key = stage_structure(s);
-  uint64_t hash = hash_bytes(0, key.at, key.n * sizeof *key.at);
-  keyed_function *found = table_find(&f->by_key, hash, same_key, &key);
-  if (!found) {
-    found = arena_new(a, keyed_function, 1);
-    *found = (keyed_function){{s, arena_format(a, "stage%zu", f->code.functions.n), NULL}, key};
-    table_insert(&f->by_key, hash, found);
-    vec_push(a, &f->code.functions, &found->function);
-  }
-  table_put(&f->code.by_stage, (uintptr_t)s, &found->function);
+  cpu_function *own = arena_copy(a, &(cpu_function){.stage = s}, sizeof *own);
+  const cpu_function *first = stage_key_intern(&f->by_key, stage_structure(s), own);
+  table_put(&f->code.by_stage, (uintptr_t)s, first);
+  if (first != own) return;
+  own->name = arena_format(a, "stage%zu", f->code.functions.n);
+  vec_push(a, &f->code.functions, own);
 }
 
 static void find_in_block(plan *p, plan_block *block, void *context) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/cpu/target.h"
+#include "kernel/cost.h"
 #include "kernel/plan.h"
 
 // Fills in the mapping of every stage, and adds those that pack the operands of matrix products.
@@ -14,8 +15,3 @@ XRT_MUST_USE xrt_error *cpu_map(plan *p, const cpu_target *target);
 // and (batch..., panel, rows, column) otherwise. The state takes fma(a, b, state), where `a` is the
 // same in all columns, and `b` is the load of the first of a panel's `lanes` packed columns.
 stage *cpu_map_product(plan *p, const cpu_target *target, stage **s);
-
-// The least power of two that is at least `count`, but at most `most`.
-int lanes_to_hold(const expr *count, int most);
-// A rough number of instructions for one vector of these values.
-int64_t cost_of_values(value_list values);

@@ -57,6 +57,8 @@ static cg_value remember(body *b, uintptr_t key, cg_value v) {
   return v;
 }
 
+void body_define(body *b, const value *v, cg_value x) { remember(b, (uintptr_t)v, x); }
+
 // Indices
 
 static bool varies(const body *b, const expr *index) {

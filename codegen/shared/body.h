@@ -38,5 +38,7 @@ body *body_with_states(const body *b, const cg_value *states);
 // An index or a size, as an i64 scalar: its value in lane 0.
 cg_value body_index(body *b, const expr *index);
 cg_value body_value(body *b, const value *v);
+// Says what `v` is here, so that it is not emitted.
+void body_define(body *b, const value *v, cg_value x);
 // Computes all that the stage stores, and then stores it.
 void body_store(body *b);

@@ -45,7 +45,7 @@ cg_value cg_integer_parameter(cg *g, int index);
 cg_value cg_scalar(cg *g, xrt_dtype dtype, scalar bits);
 cg_value cg_int(cg *g, xrt_dtype dtype, int64_t value);
 cg_value cg_float(cg *g, xrt_dtype dtype, double value);
-static inline cg_value cg_i64(cg *g, int64_t value) { return cg_int(g, XRT_I64, value); }
+static inline cg_value cg_i64(cg *g, int64_t n) { return cg_int(g, XRT_I64, n); }
 
 // Elementwise ops, with exactly the meaning that the reference interpreter gives them
 

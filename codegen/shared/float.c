@@ -31,7 +31,7 @@ static cg_value bounded(cg *g, ir_op op, cg_value x, double bound) {
 }
 
 static cg_value extremum(cg *g, ir_op op, const cg_value *in) {
-  if (g->can.ieee_maximum)
+  if (g->can.ieee_maximum || (g->can.is_gpu && in[0].dtype == XRT_F32))
     return cg_intrinsic(g, op == OP_MAX ? "llvm.maximum" : "llvm.minimum", in, 2);
   cg_value x = in[0], y = in[1];
   double bound;

@@ -11,6 +11,7 @@ typedef struct cg_abilities {
   bool ieee_maximum;  // one instruction propagates NaN and orders the zeros
   int masked_bytes;   // masks apply to adjacent elements at least this wide; 0 if to none
   bool masked_gather; // and to gathers and scatters of 4 and 8 bytes
+  bool is_gpu;        // it has that maximum for f32 alone, and a stack is slow memory
 } cg_abilities;
 
 struct cg {

@@ -29,6 +29,10 @@ static void register_targets(void) {
   LLVMInitializeAArch64Target();
   LLVMInitializeAArch64TargetMC();
   LLVMInitializeAArch64AsmPrinter();
+  LLVMInitializeNVPTXTargetInfo();
+  LLVMInitializeNVPTXTarget();
+  LLVMInitializeNVPTXTargetMC();
+  LLVMInitializeNVPTXAsmPrinter();
 }
 
 void cg_initialise(void) {
@@ -59,6 +63,7 @@ static void note_diagnostic(LLVMDiagnosticInfoRef info, void *context) {
 }
 
 static cg_abilities abilities_of(const cg_machine *machine) {
+  if (strncmp(machine->triple, "nvptx", 5) == 0) return (cg_abilities){.is_gpu = true};
   if (strncmp(machine->triple, "x86", 3) != 0) return (cg_abilities){.ieee_maximum = true};
   bool avx512 = machine->vector_bits == 512;
   return (cg_abilities){.masked_bytes = avx512 ? 1 : 4, .masked_gather = avx512};

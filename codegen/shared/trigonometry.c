@@ -145,6 +145,13 @@ static angle mend_huge_lanes(cg *g, cg_value x, angle a) {
   return (angle){cg_get(g, rests), cg_get(g, quadrants)};
 }
 
+// A GPU's thread has one lane, and needs no call.
+static angle reduce_huge(cg *g, cg_value x) {
+  angle a = reduce_exactly(g, cg_convert(g, x, XRT_F64));
+  return (angle){cg_convert(g, a.rest, x.dtype),
+                 cg_convert(g, a.quadrant, dtype_integer(cg_width(x), false))};
+}
+
 // Ordinary angles
 
 static angle reduce(cg *g, cg_value x) {
@@ -155,7 +162,7 @@ static angle reduce(cg *g, cg_value x) {
 
   cg_variable rest = cg_declare(g, r), quadrant = cg_declare(g, n.bits);
   cg_branch huge = cg_if_rarely(g, cg_any(g, is_huge(g, x)));
-  angle mended = mend_huge_lanes(g, x, (angle){r, n.bits});
+  angle mended = g->can.is_gpu ? reduce_huge(g, x) : mend_huge_lanes(g, x, (angle){r, n.bits});
   cg_set(g, rest, mended.rest);
   cg_set(g, quadrant, mended.quadrant);
   cg_end_if(g, huge);

@@ -4,9 +4,11 @@
 #include "api/explain.h"
 #include "api/link.h"
 #include "codegen/cpu/map.h"
+#include "codegen/gpu/map.h"
 #include "ir/print.h"
 #include "ir/verify.h"
 #include "passes/passes.h"
+#include "runtime/cuda/load.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -52,12 +54,17 @@ static xrt_error *after_pass(compiler *c, const char *pass, xrt_error *outcome) 
   return c->lowered ? NULL : error_prefix(ir_verify(c->graph), "after %s", pass);
 }
 
-static xrt_error *run_passes(compiler *c) {
-  plan *p = &c->plan;
+static xrt_error *run_graph_passes(compiler *c) {
   XRT_TRY(after_pass(c, "import", NULL));
   XRT_TRY(after_pass(c, "simplify", simplify(c->graph)));
-  plan_init(p, c->graph);
+  plan_init(&c->plan, c->graph);
   c->lowered = true;
+  return NULL;
+}
+
+static xrt_error *run_passes(compiler *c) {
+  plan *p = &c->plan;
+  XRT_TRY(run_graph_passes(c));
   XRT_TRY(after_pass(c, "fuse", lower(p)));
   XRT_TRY(after_pass(c, "shape-loops", shape_loops(p)));
   XRT_TRY(after_pass(c, "map", cpu_map(p, &c->target)));
@@ -99,8 +106,65 @@ xrt_error *compile_graph_for(xrt_client *client, ir_graph *g, const cpu_target *
   return error;
 }
 
+// For a GPU
+
+static xrt_error *run_gpu_passes(compiler *c, const gpu_target *target, gpu_code *code) {
+  plan *p = &c->plan;
+  XRT_TRY(run_graph_passes(c));
+  XRT_TRY(after_pass(c, "fuse", lower(p)));
+  XRT_TRY(after_pass(c, "shape-loops", shape_loops(p)));
+  XRT_TRY(after_pass(c, "map", gpu_map(p)));
+  XRT_TRY(after_pass(c, "remove-copies", remove_copies(p)));
+  XRT_TRY(after_pass(c, "group-rows", gpu_group_rows(p)));
+  XRT_TRY(after_pass(c, "schedule", gpu_schedule(code, p, target)));
+  XRT_TRY(after_pass(c, "plan-memory", plan_memory(p)));
+  return gpu_find_functions(code);
+}
+
+static xrt_error *find_gpu_target(const xrt_client *client, const xrt_compile_options *options,
+                                  gpu_target *out) {
+  const char *name = options ? options->target : NULL;
+  XRT_TRY(gpu_target_find(name, name ? 0 : cuda_properties(client).capability, out));
+  out->allow_tf32 = options && options->allow_tf32;
+  return NULL;
+}
+
+xrt_error *compile_graph_for_gpu(xrt_client *client, ir_graph *g, const gpu_target *target,
+                                 const char *dump_directory, xrt_executable **out) {
+  if (target->capability > cuda_properties(client).capability)
+    return error_new(XRT_UNAVAILABLE, "this GPU cannot run code for the target \"%s\"",
+                     target->name);
+  compiler c = {.graph = g, .dump_directory = dump_directory};
+  gpu_code code;
+  XRT_TRY(run_gpu_passes(&c, target, &code));
+  xrt_executable *e = executable_create(client, g->arena.reserve);
+  if (!e) return error_out_of_memory();
+  xrt_error *error = link_gpu_executable(e, &code);
+  if (!error) error = check_resources(g);
+  if (error) xrt_executable_release(e);
+  *out = error ? NULL : e;
+  return error;
+}
+
+xrt_error *explain_graph_for_gpu(const xrt_client *client, ir_graph *g,
+                                 const xrt_compile_options *options, uint32_t flags, char **out) {
+  compiler c = {.graph = g, .dump_directory = options->dump_directory};
+  gpu_target target;
+  gpu_code code;
+  XRT_TRY(find_gpu_target(client, options, &target));
+  XRT_TRY(run_gpu_passes(&c, &target, &code));
+  return explain_gpu_code(&code, flags, out);
+}
+
+// For the client's platform
+
 xrt_error *compile_graph(xrt_client *client, ir_graph *g, const xrt_compile_options *options,
                          xrt_executable **out) {
+  if (client->platform == PLATFORM_CUDA) {
+    gpu_target target;
+    XRT_TRY(find_gpu_target(client, options, &target));
+    return compile_graph_for_gpu(client, g, &target, options ? options->dump_directory : NULL, out);
+  }
   compiler c;
   XRT_TRY(open_compiler(&c, g, options));
   return compile_graph_for(client, g, &c.target, c.dump_directory, out);

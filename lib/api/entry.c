@@ -121,7 +121,10 @@ xrt_error *xrt_explain(xrt_client *client, const void *bytes, size_t size,
     return error_new(XRT_UNSUPPORTED, "the reference platform has no kernels to explain");
   source *s = NULL;
   xrt_error *error = read_source(client, bytes, size, options, &s);
-  if (!error) error = explain_graph(&s->graph, &s->options, flags, out);
+  if (!error && (client->platform == PLATFORM_CUDA || gpu_target_is_named(s->options.target)))
+    error = explain_graph_for_gpu(client, &s->graph, &s->options, flags, out);
+  else if (!error)
+    error = explain_graph(&s->graph, &s->options, flags, out);
   free_source(s);
   return error;
 }

@@ -1,6 +1,7 @@
 // The description is built once, as JSON, and the text for people is read off it.
 #include "api/explain.h"
 
+#include "codegen/gpu/plain.h"
 #include "ir/print.h"
 
 #include <cjson/cJSON.h>
@@ -8,7 +9,9 @@
 #include <string.h>
 
 typedef struct describer {
-  const cpu_code *code;
+  const plan *plan;
+  const cpu_code *code; // or else `gpu`
+  const gpu_code *gpu;
   arena *arena;
   uint32_t flags;
   cJSON *kernels;
@@ -29,7 +32,7 @@ static void add_string(describer *d, cJSON *to, const char *name, const char *st
 
 static void add_types(describer *d, cJSON *to, const char *name, const ir_nodes *nodes) {
   cJSON *types = add(d, to, name, cJSON_CreateArray());
-  vec_each (n, *nodes) add_string(d, types, NULL, ir_type_string(d->code->plan->graph, (*n)->type));
+  vec_each (n, *nodes) add_string(d, types, NULL, ir_type_string(d->plan->graph, (*n)->type));
 }
 
 static void add_ops(describer *d, cJSON *ops, const stage *s) {
@@ -37,9 +40,32 @@ static void add_ops(describer *d, cJSON *ops, const stage *s) {
   vec_each (n, s->nodes) add_string(d, ops, NULL, op_info((*n)->op)->name);
 }
 
-static void add_stage(describer *d, cJSON *stages, const stage *s) {
+// On a GPU a stage may take several functions, in turn or by the sizes of the call.
+static const char *functions_of(const describer *d, const kernel *k, const stage *s) {
+  if (!d->gpu) return cpu_function_of(d->code, s)->name;
+  text names = {.arena = d->arena};
+  vec_each (task, *gpu_tasks_of(d->gpu, k)) {
+    vec_each (own, task->stages)
+      if (*own == s) text_add(&names, "%s%s", names.n ? ", " : "", task->function);
+  }
+  return text_string(&names);
+}
+
+static void add_launches(describer *d, cJSON *to, const kernel *k) {
+  cJSON *launches = add(d, to, "launches", cJSON_CreateArray());
+  vec_each (task, *gpu_tasks_of(d->gpu, k)) {
+    cJSON *entry = add(d, launches, NULL, cJSON_CreateObject());
+    add_string(d, entry, "function", task->function);
+    add_string(d, entry, "kind", task_kind_name(task->kind));
+    add_string(d, entry, "blocks", expr_string(task->blocks));
+    add(d, entry, "threads", cJSON_CreateNumber(BLOCK_THREADS));
+  }
+  add(d, to, "plain_product", cJSON_CreateBool(find_plain_product(k, &(plain_product){0})));
+}
+
+static void add_stage(describer *d, cJSON *stages, const kernel *k, const stage *s) {
   cJSON *entry = add(d, stages, NULL, cJSON_CreateObject());
-  add_string(d, entry, "function", cpu_function_of(d->code, s)->name);
+  add_string(d, entry, "function", functions_of(d, k, s));
   add_string(d, entry, "kind", s->map.tile_rows ? "product" : stage_kind_name(s->kind));
   text loops = {.arena = d->arena}, listing = loops;
   for (int i = 0; i < s->axes.n + s->inner.n; i++) {
@@ -64,8 +90,9 @@ static void add_kernel(describer *d, const kernel *k) {
   cJSON *stages = add(d, entry, "stages", cJSON_CreateArray());
   vec_each (s, k->stages) {
     add_ops(d, ops, *s);
-    add_stage(d, stages, *s);
+    add_stage(d, stages, k, *s);
   }
+  if (d->gpu) add_launches(d, entry, k);
   cJSON *locals = add(d, entry, "local_bytes_per_row", cJSON_CreateArray());
   vec_each (bytes, k->local_slots) add_string(d, locals, NULL, expr_string(*bytes));
 }
@@ -85,7 +112,7 @@ static void add_steps(describer *d, cJSON *steps, const plan_block *block) {
 }
 
 static void add_memory(describer *d, cJSON *slots) {
-  vec_each (slot, d->code->plan->slots) {
+  vec_each (slot, d->plan->slots) {
     const expr *bytes = tensor_bytes(slot->at[0]);
     vec_each (t, *slot) bytes = expr_max(bytes, tensor_bytes(*t));
     cJSON *entry = add(d, slots, NULL, cJSON_CreateObject());
@@ -96,22 +123,24 @@ static void add_memory(describer *d, cJSON *slots) {
 
 static xrt_error *add_listing(describer *d, cJSON *root, const char *name, cg_output output) {
   cg_bytes listing;
-  XRT_TRY(cpu_write(d->code, output, &listing));
+  XRT_TRY(d->gpu ? gpu_write(d->gpu, output, &listing) : cpu_write(d->code, output, &listing));
   add_string(d, root, name, listing.data);
   free(listing.data);
   return NULL;
 }
 
 static xrt_error *describe(describer *d, cJSON *root) {
-  const plan *p = d->code->plan;
-  add_string(d, root, "target", d->code->target->name);
+  const plan *p = d->plan;
+  add_string(d, root, "target", d->gpu ? d->gpu->target->name : d->code->target->name);
   add_types(d, root, "arguments", &p->graph->main->parameters);
   add_types(d, root, "results", &p->graph->main->results);
   d->kernels = add(d, root, "kernels", cJSON_CreateArray());
   add_steps(d, add(d, root, "steps", cJSON_CreateArray()), &p->steps);
   cJSON *setup = add(d, root, "setup", cJSON_CreateArray());
-  vec_each (s, p->setup) add_stage(d, setup, *s);
-  add(d, root, "functions", cJSON_CreateNumber((double)d->code->functions.n));
+  for (size_t i = 0; i < p->setup.n; i++)
+    add_stage(d, setup, d->gpu ? d->gpu->setup.at[i].kernel : NULL, p->setup.at[i]);
+  size_t functions = d->gpu ? d->gpu->functions.n : d->code->functions.n;
+  add(d, root, "functions", cJSON_CreateNumber((double)functions));
   add_memory(d, add(d, root, "slots", cJSON_CreateArray()));
   if (d->flags & XRT_EXPLAIN_IR) {
     text graph = {.arena = d->arena};
@@ -193,12 +222,12 @@ static void print_description(text *t, const cJSON *root) {
       text_add(t, "\n%s:\n%s", listings[i], string_field(root, listings[i]));
 }
 
-xrt_error *explain_code(const cpu_code *code, uint32_t flags, char **out) {
-  describer d = {code, code->plan->arena, flags, NULL, false};
+static xrt_error *explain(describer d, char **out) {
+  d.arena = d.plan->arena;
   cJSON *root = cJSON_CreateObject();
   xrt_error *error = describe(&d, root);
   text t = {.arena = d.arena};
-  if (!error && (flags & XRT_EXPLAIN_JSON)) {
+  if (!error && (d.flags & XRT_EXPLAIN_JSON)) {
     char *json = cJSON_Print(root);
     if (json) text_add(&t, "%s\n", json);
     cJSON_free(json);
@@ -209,4 +238,12 @@ xrt_error *explain_code(const cpu_code *code, uint32_t flags, char **out) {
   if (error) return error;
   *out = t.n ? strdup(t.at) : NULL;
   return *out ? NULL : error_out_of_memory();
+}
+
+xrt_error *explain_code(const cpu_code *code, uint32_t flags, char **out) {
+  return explain((describer){.plan = code->plan, .code = code, .flags = flags}, out);
+}
+
+xrt_error *explain_gpu_code(const gpu_code *code, uint32_t flags, char **out) {
+  return explain((describer){.plan = code->plan, .gpu = code, .flags = flags}, out);
 }

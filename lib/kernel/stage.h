@@ -118,6 +118,8 @@ expr_list stage_indices(const stage *s);
 // Equal for two stages only if the same code serves both.
 typedef VEC(uint64_t) stage_key;
 stage_key stage_structure(const stage *s);
+// The owner that `known` has for an equal key. If there is none, `owner` becomes it.
+const void *stage_key_intern(table *known, stage_key key, const void *owner);
 
 const char *stage_kind_name(stage_kind kind);
 void stage_print(text *t, const stage *s);

@@ -2,6 +2,8 @@
 // order in which they appear. Sizes are interned over the whole program, so they keep their ids.
 #include "kernel/stage.h"
 
+#include <string.h>
+
 typedef struct describer {
   const stage *stage;
   arena *arena;
@@ -91,4 +93,22 @@ stage_key stage_structure(const stage *s) {
   tensor_list tensors = stage_tensors(s);
   vec_each (t, tensors) put_tensor(&d, *t);
   return d.key;
+}
+
+typedef struct owned_key {
+  stage_key key;
+  const void *owner;
+} owned_key;
+
+static bool same_key(const void *member, const void *probe) {
+  const stage_key *a = &((const owned_key *)member)->key, *b = probe;
+  return a->n == b->n && memcmp(a->at, b->at, a->n * sizeof *a->at) == 0;
+}
+
+const void *stage_key_intern(table *known, stage_key key, const void *owner) {
+  uint64_t hash = hash_bytes(0, key.at, key.n * sizeof *key.at);
+  const owned_key *found = table_find(known, hash, same_key, &key);
+  if (found) return found->owner;
+  table_insert(known, hash, arena_copy(known->arena, &(owned_key){key, owner}, sizeof *found));
+  return owner;
 }

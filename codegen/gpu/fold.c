@@ -1,0 +1,136 @@
+// Folds. The order of a sum depends on the program and the sizes alone, so a call that is repeated
+// gives the same bits.
+#include "codegen/gpu/emit.h"
+
+static cg_variable *declare_states(body *b) {
+  const stage *s = b->stage;
+  cg_variable *variables = arena_new(b->arena, cg_variable, s->states.n);
+  for (size_t i = 0; i < s->states.n; i++)
+    variables[i] = cg_declare(b->g, body_value(b, s->states.at[i].start));
+  return variables;
+}
+
+static cg_value *current_states(const body *b, const cg_variable *variables) {
+  cg_value *states = arena_new(b->arena, cg_value, b->stage->states.n);
+  for (size_t i = 0; i < b->stage->states.n; i++) states[i] = cg_get(b->g, variables[i]);
+  return states;
+}
+
+// `b` has emitted nothing that depends on the states.
+static void advance_states(body *b, const cg_variable *variables) {
+  const stage *s = b->stage;
+  b->states = current_states(b, variables);
+  for (size_t i = 0; i < s->states.n; i++)
+    cg_set(b->g, variables[i], body_value(b, s->states.at[i].next));
+}
+
+static void store_states(const body *b, const cg_variable *variables) {
+  body_store(body_with_states(b, current_states(b, variables)));
+}
+
+// Nested loops over the inner axes from `first` on.
+static void advance_in_order(body *b, int first, const cg_variable *variables) {
+  cg *g = b->g;
+  const stage *s = b->stage;
+  if (first == s->inner.n) {
+    advance_states(body_fork(b), variables);
+    if (s->kind == STAGE_SCAN) store_states(b, variables);
+    return;
+  }
+  const expr *axis = s->inner.at[first];
+  cg_loop loop = cg_for(g, cg_i64(g, 0), body_index(b, axis->limit), cg_i64(g, 1));
+  advance_in_order(body_at(b, axis, loop.i), first + 1, variables);
+  cg_end_for(g, loop);
+}
+
+void emit_fold_in_order(body *b) {
+  const cg_variable *variables = declare_states(b);
+  advance_in_order(b, 0, variables);
+  if (b->stage->kind == STAGE_FOLD) store_states(b, variables);
+}
+
+// Monoids
+
+static void advance_lanes(body **lanes, int count, const widening *w, void *variables) {
+  (void)w;
+  for (int i = 0; i < count; i++) advance_states(lanes[i], variables);
+}
+
+// The team's fold of the steps that its members have as their shares.
+static cg_value fold_shares(emitter *e, const team *t, body *b, share mine) {
+  stage *s = b->stage;
+  cg_variable *variables = declare_states(b);
+  const expr *along = t->size->max > 1 ? last_axis(&s->inner) : NULL;
+  widening w =
+      widen(s, stage_values_of(s, s->states.at[0].next), false, along, e->task->kernel->rows);
+  for_share(b, &s->inner, &w, mine, advance_lanes, variables);
+  return team_reduce(e, t, s->monoid, cg_get(e->g, variables[0]));
+}
+
+static void store_result(const emitter *e, const team *t, const body *b, cg_value state) {
+  cg_branch leader = if_leader(e, t);
+  body_store(body_with_states(b, &state));
+  cg_end_if(e->g, leader);
+}
+
+void emit_team_fold(emitter *e, const team *t, body *b) {
+  store_result(e, t, b, fold_shares(e, t, b, team_share(e, t)));
+}
+
+// Partial results lie part by part.
+static cg_value partial_offset(body *b, cg_value part) {
+  const stage *s = b->stage;
+  cg_value point = body_index(b, stage_flat_index(s->stores.at[0].offset->pool, &s->axes));
+  return cg_add(b->g, cg_mul(b->g, part, count_points(b, &s->axes)), point);
+}
+
+void finish_part(const emitter *e, body *b, cg_value part, cg_value state) {
+  cg *g = e->g;
+  if (e->task->parts->max <= 1) {
+    body_store(body_with_states(b, &state));
+    return;
+  }
+  cg_branch split = cg_if(g, cg_lt(g, cg_i64(g, 1), emitter_size(e, e->task->parts)));
+  store_one(g, last_scratch(b), partial_offset(body_fork(b), part), state);
+  cg_else(g, &split);
+  if (e->task->parts->min <= 1) body_store(body_with_states(b, &state));
+  cg_end_if(g, split);
+}
+
+// The parts take turns along the inner axes, so that together they read memory in order.
+void emit_split_fold(emitter *e) {
+  cg *g = e->g;
+  stage *s = e->task->stages.at[0];
+  body *b = emitter_body(e, s);
+  cg_value points = count_points(b, &s->axes), parts = emitter_size(e, e->task->parts);
+  team t = begin_teams(e, cg_mul(g, points, parts));
+  cg_value part = cg_i64(g, 0), point = t.item;
+  if (e->task->parts->max > 1) {
+    part = t.item;
+    point = take_digit(g, &part, points);
+  }
+  b = at_point(b, &s->axes, point);
+  share mine = {cg_add(g, team_share(e, &t).first, cg_mul(g, part, t.threads)),
+                cg_mul(g, parts, t.threads)};
+  cg_value state = fold_shares(e, &t, b, mine);
+  cg_branch leader = if_leader(e, &t);
+  finish_part(e, b, part, state);
+  cg_end_if(g, leader);
+  end_teams(e, &t);
+}
+
+void emit_join(emitter *e) {
+  cg *g = e->g;
+  stage *s = e->task->stages.at[0];
+  body *b = emitter_body(e, s);
+  team t = begin_teams(e, count_points(b, &s->axes));
+  b = at_point(b, &s->axes, t.item);
+  cg_variable state = declare_states(b)[0];
+  share mine = team_share(e, &t);
+  cg_loop part = cg_for(g, mine.first, emitter_size(e, e->task->parts), mine.step);
+  cg_value partial = load_one(g, last_scratch(b), partial_offset(body_fork(b), part.i));
+  cg_set(g, state, cg_binary(g, s->monoid, cg_get(g, state), partial));
+  cg_end_for(g, part);
+  store_result(e, &t, b, team_reduce(e, &t, s->monoid, cg_get(g, state)));
+  end_teams(e, &t);
+}

@@ -1,0 +1,263 @@
+#include "codegen/gpu/task.h"
+
+#include "codegen/gpu/access.h"
+#include "codegen/gpu/map.h"
+#include "codegen/shared/simt.h"
+#include "kernel/cost.h"
+#include "kernel/product.h"
+#include "runtime/cuda/kernel.h"
+
+enum {
+  SHORTEST_PART = 32,       // steps of one thread, in a fold that is split
+  SHORTEST_TILE_PART = 256, // and of one block, in a product
+  MOST_PARTS = 1024,
+  MOST_SELECTED = 16,    // to find more than this many, a sort is quicker
+  FEW_UPDATES = 256,     // one block makes them in order sooner than three launches could
+  SORT_BYTES = 40 << 10, // of shared memory
+};
+
+typedef struct scheduler {
+  gpu_code *code;
+  expr_pool *exprs;
+  const kernel *kernel;
+  task_list *tasks;
+  bool in_setup; // which has no temporaries
+} scheduler;
+
+static const expr *constant(const scheduler *s, int64_t n) { return expr_constant(s->exprs, n); }
+
+static const expr *ceil_by(const expr *size, int64_t n) {
+  return expr_ceildiv(size, expr_constant(size->pool, n));
+}
+
+static const expr *blocks_for_teams(const expr *count, const expr *team) {
+  return ceil_by(expr_mul(count, team), BLOCK_THREADS);
+}
+
+static gpu_task *add_task(scheduler *s, task_kind kind, stage *st, const expr *blocks) {
+  arena *a = s->code->plan->arena;
+  gpu_task task = {.kind = kind,
+                   .kernel = s->kernel,
+                   .blocks = expr_min(blocks, constant(s, s->code->target->most_blocks)),
+                   .team = constant(s, 1),
+                   .parts = constant(s, 1)};
+  if (st) vec_push(a, &task.stages, st);
+  vec_push(a, s->tasks, task);
+  return &s->tasks->at[s->tasks->n - 1];
+}
+
+static gpu_task *add_team_task(scheduler *s, task_kind kind, stage *st, const expr *count,
+                               const expr *team) {
+  gpu_task *task = add_task(s, kind, st, blocks_for_teams(count, team));
+  task->team = team;
+  return task;
+}
+
+static void add_scratch(scheduler *s, stage *st, xrt_dtype dtype, const expr *count) {
+  tensor *t = plan_add_tensor(s->code->plan, (tensor){.dtype = dtype, .count = count});
+  vec_push(s->code->plan->arena, &st->scratch, (stage_store){t, constant(s, 0), NULL, NULL});
+}
+
+// Points
+
+static const expr *blocks_for_points(stage *st) {
+  const expr *across = find_transposition(st).axis, *last = last_axis(&st->axes);
+  if (!across) {
+    int lanes = st->states.n ? 1 : widen(st, stage_values(st), true, last, NULL).lanes;
+    return ceil_by(points_of(st, &st->axes), (int64_t)lanes * BLOCK_THREADS);
+  }
+  const expr *tiles = expr_constant(last->pool, 1);
+  for (int i = 0; i < st->axes.n; i++) {
+    const expr *axis = st->axes.at[i];
+    tiles =
+        expr_mul(tiles, ceil_by(axis->limit, axis == across || axis == last ? TRANSPOSE_TILE : 1));
+  }
+  return tiles;
+}
+
+static bool has_room_for(const scheduler *s, const gpu_task *task, const stage *st) {
+  enum { MOST_STAGES = 64 };
+  size_t parameters = 1 + s->code->plan->graph->symbols.n + stage_tensors(st).n;
+  vec_each (other, task->stages) parameters += stage_tensors(*other).n;
+  return task->stages.n < MOST_STAGES && parameters <= GPU_MOST_PARAMETERS;
+}
+
+// The stages of a kernel without rows write different elements, so they need no order.
+static void schedule_points(scheduler *s, stage *st) {
+  const expr *blocks = blocks_for_points(st);
+  vec_each (task, *s->tasks) {
+    if (task->kind != TASK_POINTS || !has_room_for(s, task, st)) continue;
+    vec_push(s->code->plan->arena, &task->stages, st);
+    task->blocks =
+        expr_max(task->blocks, expr_min(blocks, constant(s, s->code->target->most_blocks)));
+    return;
+  }
+  add_task(s, TASK_POINTS, st, blocks);
+}
+
+// Folds
+
+// As many parts as bring `threads` up to `wanted`, if each still gets `least` of the steps.
+static const expr *choose_parts(const scheduler *s, const stage *st, const expr *threads,
+                                int64_t wanted, const expr *least) {
+  const expr *one = constant(s, 1), *steps = points_of(st, &st->inner);
+  if (s->in_setup || steps->max < 2 * least->min || threads->min > wanted / 2) return one;
+  const expr *parts = expr_min(expr_floordiv(steps, least),
+                               expr_floordiv(constant(s, wanted), expr_max(threads, one)));
+  return expr_max(expr_min(parts, constant(s, MOST_PARTS)), one);
+}
+
+// `count` if `test` is at least 0, and otherwise 0.
+static const expr *only_if(const expr *test, const expr *count) {
+  return expr_select(test, count, expr_constant(test->pool, 0));
+}
+
+// Returns the parts.
+static const expr *add_fold(scheduler *s, stage *st, const expr *test) {
+  const expr *points = points_of(st, &st->axes), *team = constant(s, 1), *parts = team;
+  gpu_scheme scheme = gpu_fold_scheme(st);
+  if (scheme == SCHEME_ROW) team = gpu_team_for(points_of(st, &st->inner));
+  if (scheme != SCHEME_POINT)
+    parts = choose_parts(s, st, expr_mul(points, team), s->code->target->ample_threads,
+                         constant(s, SHORTEST_PART * (scheme == SCHEME_ROW ? BLOCK_THREADS : 1)));
+  add_team_task(s, TASK_FOLD, st, only_if(test, expr_mul(points, parts)), team)->parts = parts;
+  return parts;
+}
+
+static void add_join(scheduler *s, stage *st, const expr *parts) {
+  if (parts->max <= 1) return;
+  const expr *points = only_if(expr_offset(parts, -2), points_of(st, &st->axes));
+  add_scratch(s, st, st->states.at[0].next->dtype, expr_mul(points, parts));
+  const expr *team =
+      expr_select(expr_offset(parts, -WARP_THREADS), constant(s, WARP_THREADS), constant(s, 1));
+  add_team_task(s, TASK_JOIN, st, points, team)->parts = parts;
+}
+
+// Whether a product is thin may depend on the sizes, and then each call picks one of two tasks.
+static void schedule_product(scheduler *s, stage *st) {
+  product_form p;
+  product_recognise(st, &p);
+  const expr *rows = points_of(st, &p.rows), *columns = points_of(st, &p.columns);
+  const expr *thick = expr_offset(expr_min(rows, columns), -THINNEST_PRODUCT);
+  const expr *tiles =
+      expr_mul(expr_mul(ceil_by(rows, PRODUCT_TILE), ceil_by(columns, PRODUCT_TILE)),
+               points_of(st, &p.batch));
+  // A tile's threads have work enough of their own, so fewer of them fill the device.
+  const expr *parts = choose_parts(s, st, tiles, s->code->target->ample_threads / 4 / BLOCK_THREADS,
+                                   constant(s, SHORTEST_TILE_PART));
+  add_task(s, TASK_PRODUCT, st, only_if(thick, expr_mul(tiles, parts)))->parts = parts;
+  if (thick->min < 0)
+    parts = expr_select(thick, parts, add_fold(s, st, expr_sub(constant(s, -1), thick)));
+  add_join(s, st, parts);
+}
+
+// Sorts
+
+xrt_dtype sort_position_dtype(const stage *s) {
+  return s->inner.at[0]->limit->max <= INT32_MAX ? XRT_I32 : XRT_I64;
+}
+
+static bool sorts_in_shared_memory(const stage *s, const expr *team) {
+  int64_t count = s->inner.at[0]->limit->max, bytes = dtype_of(sort_position_dtype(s))->bytes;
+  vec_each (field, s->states) bytes += dtype_of(field->next->dtype)->bytes;
+  return count <= SORT_BYTES / bytes / (BLOCK_THREADS / max_i64(team->min, 1)) &&
+         s->states.n <= SORT_BYTES / 16 / WIDEST_ACCESS;
+}
+
+// Records are sorted in place, so they need other scratch tensors than the stage has.
+static void schedule_sort(scheduler *s, stage *st) {
+  const expr *count = st->inner.at[0]->limit, *kept = st->inner.at[1]->limit;
+  const expr *rows = points_of(st, &st->axes), *team = gpu_team_for(expr_scale(count, 2));
+  bool selects = kept != count && kept->max <= MOST_SELECTED;
+  st->scratch.n = 0;
+  add_team_task(s, selects ? TASK_SELECT : TASK_SORT, st, rows, team);
+  if (selects || sorts_in_shared_memory(st, team)) return;
+  vec_each (field, st->states) add_scratch(s, st, field->next->dtype, expr_mul(rows, count));
+  add_scratch(s, st, sort_position_dtype(st), expr_mul(rows, count));
+}
+
+// Scatters
+
+static bool reads_target(const stage *s, const value *v) {
+  value_list values = stage_values_of(s, v);
+  vec_each (each, values)
+    if ((*each)->kind == VALUE_LOAD && stage_writes(s, tensor_find((*each)->tensor))) return true;
+  return false;
+}
+
+const value *scatter_update(stage *s) {
+  const value *v = s->stores.at[0].value;
+  if (s->stores.n > 1 || v->kind != VALUE_OP || !op_is(v->op, MONOID)) return NULL;
+  for (int i = 0; i < 2; i++) {
+    if (v->in[i]->kind == VALUE_LOAD && reads_target(s, v->in[i]) && !reads_target(s, v->in[!i]))
+      return v->in[!i];
+  }
+  return NULL;
+}
+
+static void schedule_scatter(scheduler *s, stage *st) {
+  const expr *points = points_of(st, &st->axes), *blocks = ceil_by(points, BLOCK_THREADS);
+  const tensor *target = st->stores.at[0].tensor;
+  if (scatter_update(st) && dtype_of(target->dtype)->bytes >= 4) {
+    add_task(s, TASK_ATOMIC, st, blocks);
+  } else if (!reads_target(st, NULL) && points->max > FEW_UPDATES) {
+    add_scratch(s, st, XRT_I64, target->count);
+    for (task_kind kind = TASK_UNCLAIM; kind <= TASK_OVERWRITE; kind++)
+      add_task(s, kind, st, blocks);
+  } else {
+    add_task(s, TASK_ORDERED, st, expr_min(points, constant(s, 1)));
+  }
+}
+
+// Kernels
+
+static void schedule_stage(scheduler *s, stage *st) {
+  switch (gpu_scheme_of(st)) {
+  case SCHEME_POINT:
+  case SCHEME_TRANSPOSE: schedule_points(s, st); break;
+  case SCHEME_ROW:
+  case SCHEME_COLUMN: add_join(s, st, add_fold(s, st, constant(s, 0))); break;
+  case SCHEME_PRODUCT: schedule_product(s, st); break;
+  case SCHEME_SCAN:
+    add_team_task(s, TASK_SCAN, st, points_of(st, &st->axes),
+                  gpu_team_for(expr_max(points_of(st, &st->inner), constant(s, BLOCK_THREADS))));
+    break;
+  case SCHEME_SORT: schedule_sort(s, st); break;
+  case SCHEME_SCATTER: schedule_scatter(s, st); break;
+  }
+}
+
+static void schedule_block(plan *p, plan_block *block, void *context) {
+  scheduler *s = context;
+  vec_each (step, *block) {
+    const kernel *k = s->kernel = step->kernel;
+    if (!k) continue;
+    s->tasks = arena_new(p->arena, task_list, 1);
+    table_put(&s->code->tasks, (uintptr_t)k, s->tasks);
+    if (expr_is(k->rows, 1))
+      vec_each (st, k->stages) schedule_stage(s, *st);
+    else
+      add_team_task(s, TASK_ROWS, NULL, k->rows, gpu_team_of(k))->stages = k->stages;
+  }
+}
+
+xrt_error *gpu_schedule(gpu_code *code, plan *p, const gpu_target *target) {
+  *code = (gpu_code){.plan = p, .target = target, .tasks = {.arena = p->arena}};
+  scheduler s = {.code = code, .exprs = &p->graph->exprs};
+  plan_each_block(p, schedule_block, &s);
+  vec_each (st, p->setup) {
+    plan_step step = plan_launch(p, (stage_list){st, 1, 1});
+    step.kernel->rows = constant(&s, 1);
+    vec_push(p->arena, &code->setup, step);
+  }
+  s.in_setup = true;
+  schedule_block(p, &code->setup, &s);
+  return NULL;
+}
+
+const char *task_kind_name(task_kind kind) {
+  static const char *const names[] = {"points",  "rows",  "fold",     "product", "join",
+                                      "scan",    "sort",  "select",   "atomic",  "ordered",
+                                      "unclaim", "claim", "overwrite"};
+  return names[kind];
+}
