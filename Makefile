@@ -21,13 +21,16 @@ CLI_SOURCES := $(sort $(wildcard cli/*.c))
 HOST_SOURCES := $(sort $(wildcard examples/*.c bench/*.c))
 TEST_SOURCES := $(sort $(wildcard test/*_test.c))
 SUPPORT_SOURCES := $(sort $(wildcard test/support/*.c))
-C_SOURCES := $(LIB_SOURCES) $(CLI_SOURCES) $(HOST_SOURCES) $(TEST_SOURCES) $(SUPPORT_SOURCES)
+SIM_SOURCES := $(sort $(wildcard test/sim/*.c))
+C_SOURCES := $(LIB_SOURCES) $(CLI_SOURCES) $(HOST_SOURCES) $(TEST_SOURCES) $(SUPPORT_SOURCES) \
+  $(SIM_SOURCES)
 EXTENSION_SOURCES := $(sort $(wildcard python/*.c python/*/*.c))
 HEADERS := $(wildcard $(addsuffix *.h,include/ $(sort $(dir $(C_SOURCES) $(EXTENSION_SOURCES)))))
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 HOSTS := $(HOST_SOURCES:%.c=$(BUILD)/%)
 TESTS := $(TEST_SOURCES:%.c=$(BUILD)/%)
+SIM_TESTS := $(filter $(BUILD)/test/sim_%,$(TESTS))
 
 # Flags
 
@@ -104,9 +107,25 @@ $(HOSTS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/libxrt.so
 	@mkdir -p $(@D) && echo "link $@"
 	$(Q)$(LINK) -o $@ $< -Wl,--as-needed -L$(BUILD) -lxrt -lm -ldl -Wl,-rpath,'$$ORIGIN/..'
 
-$(TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/libxrt_support.a $(BUILD)/libxrt_internal.a
+$(filter-out $(SIM_TESTS),$(TESTS)): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/libxrt_support.a \
+  $(BUILD)/libxrt_internal.a
 	@mkdir -p $(@D) && echo "link $@"
 	$(Q)$(LINK) -o $@ $^ -Wl,--as-needed $(LLVM_LIBS_shared) -lcmocka $(SYSTEM_LIBS)
+
+# The simulated driver is optimised and unsanitized in every build, as the GPU's tests wait on it.
+$(BUILD)/obj/test/sim/%.o: test/sim/%.c $(BUILD)/compile.flags
+	@mkdir -p $(@D) && echo "cc $<"
+	$(Q)$(CC) $(LANGUAGE) -O2 -ftree-vectorize -g -fPIC -fvisibility=hidden -ffp-contract=off \
+	  -fno-math-errno -fno-trapping-math -pthread -MMD -MP -c $< -o $@
+
+$(BUILD)/libcuda_sim.so: $(call objects,$(SIM_SOURCES))
+	@echo "link $@"
+	$(Q)$(CC) -shared -pthread -o $@ $^ -lm -Wl,-soname,libcuda_sim.so,-z,nodelete,--no-undefined
+
+# The simulator's own tests call it directly.
+$(SIM_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/libcuda_sim.so
+	@mkdir -p $(@D) && echo "link $@"
+	$(Q)$(LINK) -o $@ $^ -lcmocka -lm -Wl,-rpath,'$$ORIGIN/..'
 
 compile_command = {"directory": "$(CURDIR)", "file": "$(1)", \
   "command": "$(CC) $(LANGUAGE) $(call includes,$(1)) -c $(1)"}
