@@ -16,8 +16,6 @@
 
 #define OK(call) assert_int_equal(call, CUDA_SUCCESS)
 
-enum { BUFFER_BYTES = 4096 };
-
 static inline int start_driver(void **state) {
   Context *context;
   (void)state;
