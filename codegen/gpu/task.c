@@ -82,17 +82,36 @@ static bool has_room_for(const scheduler *s, const gpu_task *task, const stage *
   return task->stages.n < MOST_STAGES && parameters <= GPU_MOST_PARAMETERS;
 }
 
-// The stages of a kernel without rows write different elements, so they need no order.
+// Whether `other` touches what `writer` writes, other than as a further piece of the same result.
+// That comes about when a copy is removed, and two tensors become one.
+static bool touches_output(const stage *writer, const stage *other) {
+  access_list accesses = stage_accesses(other);
+  vec_each (a, accesses)
+    if (!a->writes && stage_writes(writer, a->tensor)) return true;
+  vec_each (x, writer->stores) {
+    vec_each (y, other->stores)
+      if (x->tensor != y->tensor && tensor_find(x->tensor) == tensor_find(y->tensor)) return true;
+  }
+  return false;
+}
+
+static bool can_join(const scheduler *s, const gpu_task *task, const stage *st) {
+  if (task->kind != TASK_POINTS || !has_room_for(s, task, st)) return false;
+  vec_each (other, task->stages)
+    if (touches_output(*other, st) || touches_output(st, *other)) return false;
+  return true;
+}
+
 static void schedule_points(scheduler *s, stage *st) {
   const expr *blocks = blocks_for_points(st);
-  vec_each (task, *s->tasks) {
-    if (task->kind != TASK_POINTS || !has_room_for(s, task, st)) continue;
-    vec_push(s->code->plan->arena, &task->stages, st);
-    task->blocks =
-        expr_max(task->blocks, expr_min(blocks, constant(s, s->code->target->most_blocks)));
+  gpu_task *last = s->tasks->n ? &s->tasks->at[s->tasks->n - 1] : NULL;
+  if (!last || !can_join(s, last, st)) {
+    add_task(s, TASK_POINTS, st, blocks);
     return;
   }
-  add_task(s, TASK_POINTS, st, blocks);
+  vec_push(s->code->plan->arena, &last->stages, st);
+  last->blocks =
+      expr_max(last->blocks, expr_min(blocks, constant(s, s->code->target->most_blocks)));
 }
 
 // Folds
