@@ -54,7 +54,8 @@ static bool assembles(ir_graph *g, xrt_compile_options options, bool in_register
 }
 
 static void need_ptxas(void) {
-  if (run_ptxas((const char *[]){"ptxas", "--version", NULL}, "") == -1) skip();
+  const char *arguments[] = {"ptxas", "-arch", "sm_80", "-o", "/dev/null", "-", NULL};
+  if (run_ptxas(arguments, ".version 7.8\n.target sm_80\n.address_size 64\n") == -1) skip();
 }
 
 static void each_kind_of_task_fits_in_registers(void **state) {
@@ -71,7 +72,7 @@ static void each_kind_of_task_fits_in_registers(void **state) {
   }
 }
 
-// XRT_TEST_SEEDS=first:count picks the seeds. They take the targets in turn.
+// XRT_TEST_SEEDS=first:count picks the seeds.
 static void random_graphs_assemble(void **state) {
   (void)state;
   need_ptxas();
@@ -79,11 +80,12 @@ static void random_graphs_assemble(void **state) {
   char *rest;
   size_t first = strtoull(chosen ? chosen : "1:30", &rest, 10);
   size_t count = *rest == ':' ? strtoull(rest + 1, NULL, 10) : 1;
-  for (size_t seed = first; seed - first < count; seed++) {
+  for (size_t i = 0; i < count * COUNT_OF(TARGETS); i++) {
+    size_t seed = first + i / COUNT_OF(TARGETS);
+    xrt_compile_options options = {.target = TARGETS[i % COUNT_OF(TARGETS)]};
     random_graph r;
     sketch_expect_ok(random_graph_make(&r, seed));
-    xrt_compile_options options = {.target = TARGETS[seed % COUNT_OF(TARGETS)]};
-    if (!assembles(&r.graph, options, false)) fail_msg("seed %zu", seed);
+    if (!assembles(&r.graph, options, false)) fail_msg("seed %zu, for %s", seed, options.target);
     random_graph_free(&r);
   }
 }

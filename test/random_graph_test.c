@@ -6,6 +6,7 @@
 #include "ir/verify.h"
 #include "passes/passes.h"
 #include "reference/reference.h"
+#include "runtime/client.h"
 #include "support/guarded.h"
 #include "support/random_graph.h"
 
@@ -190,6 +191,21 @@ static xrt_error *run_trial(trial *t) {
   return NULL;
 }
 
+// Some seeds get a grid of three blocks, which then go round their loops.
+static xrt_error *run_gpu_trial(trial *t, uint64_t seed) {
+  enum { LARGEST_SIMULATED = 160 };
+  gpu_target target;
+  XRT_TRY(gpu_target_find("sm_80", 0, &target));
+  if (seed % 2) target.most_blocks = 3;
+  XRT_TRY(compile_graph_for_gpu(t->client, &t->subject.graph, &target, NULL, &t->executable));
+  for (int run = 0; run < RUNS_PER_GRAPH; run++) {
+    choose_sizes(t, run);
+    for (int k = 0; k < 2; k++) t->sizes[k] %= LARGEST_SIMULATED;
+    XRT_TRY(check_call(t));
+  }
+  return NULL;
+}
+
 static void report(trial *t, uint64_t seed, const xrt_error *error) {
   text graph = {.arena = &t->oracle.graph.arena};
   if (t->oracle.graph.main) ir_print_graph(&graph, &t->oracle.graph);
@@ -201,7 +217,8 @@ static bool seed_passes(xrt_client *client, uint64_t seed) {
   trial t = {.client = client, .random = {seed}};
   xrt_error *error = random_graph_make(&t.oracle, seed);
   xrt_error_release(random_graph_make(&t.subject, seed)); // the same error, if any
-  if (!error) error = run_trial(&t);
+  bool on_gpu = client && client->platform == PLATFORM_CUDA;
+  if (!error) error = on_gpu ? run_gpu_trial(&t, seed) : run_trial(&t);
   if (error) report(&t, seed, error);
   xrt_executable_release(t.executable);
   random_graph_free(&t.oracle);
@@ -239,6 +256,18 @@ static void compiled_graphs_match_the_reference(void **state) {
   assert_int_equal(failures, 0);
 }
 
+// The driver is the one that XRT_CUDA_DRIVER names, or the machine's own.
+static void gpu_graphs_match_the_reference(void **state) {
+  (void)state;
+  xrt_client *client;
+  xrt_client_options options = {.struct_size = sizeof options, .platform = "cuda"};
+  xrt_error *error = xrt_client_create(&options, &client);
+  if (error) fail_msg("%s", xrt_error_message(error));
+  int failures = count_failures(client);
+  xrt_client_release(client);
+  assert_int_equal(failures, 0);
+}
+
 static void the_generator_makes_every_op_and_type(void **state) {
   (void)state;
   bool has_op[OP_COUNT] = {0};
@@ -261,6 +290,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(the_generator_makes_every_op_and_type),
       cmocka_unit_test(simplified_graphs_match_the_reference),
       cmocka_unit_test(compiled_graphs_match_the_reference),
+      cmocka_unit_test(gpu_graphs_match_the_reference),
   };
   if (argc > 1) cmocka_set_test_filter(argv[1]);
   return cmocka_run_group_tests(tests, NULL, NULL);

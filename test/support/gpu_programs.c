@@ -39,8 +39,8 @@ static void transpose(ir_builder *b, const ir_node *x) {
 }
 
 static void gather(ir_builder *b, const ir_node *x) {
-  const ir_node *table = input(b, x, EXPRS(ir_int(b, 5), M));
-  FINISH(ir_gather(b, table, NODES(sketch_input(b, XRT_I32, EXPRS(N))), AXES(0),
+  const ir_node *rows = input(b, x, EXPRS(ir_int(b, 5), M));
+  FINISH(ir_gather(b, rows, NODES(sketch_input(b, XRT_I32, EXPRS(N))), AXES(0),
                    EXPRS(ir_int(b, 1), M)));
 }
 
