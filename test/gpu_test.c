@@ -33,12 +33,11 @@ static const char *string_of(const cJSON *object, const char *name) {
 
 static void check_tasks(const gpu_program *p) {
   cJSON *root = explain(p);
-  const cJSON *kernels = cJSON_GetObjectItem(root, "kernels"), *launch;
-  assert_int_equal(cJSON_GetArraySize(kernels), 1);
   arena a = {0};
   text kinds = {.arena = &a};
-  cJSON_ArrayForEach(launch, cJSON_GetObjectItem(kernels->child, "launches")) {
-    text_add(&kinds, "%s%s", kinds.n ? " " : "", string_of(launch, "kind"));
+  for (const cJSON *k = cJSON_GetObjectItem(root, "kernels")->child; k; k = k->next) {
+    for (const cJSON *l = cJSON_GetObjectItem(k, "launches")->child; l; l = l->next)
+      text_add(&kinds, "%s%s", string_of(l, "kind"), l->next ? " " : k->next ? ", " : "");
   }
   assert_string_equal(text_string(&kinds), p->tasks);
   const char *ptx = string_of(root, "assembly");

@@ -231,8 +231,10 @@ const gpu_program GPU_PROGRAMS[] = {
     {"gram_f64", gram, XRT_F64, PRODUCT, "fma.rn.f64", .sizes = {{5, 3}, {17, 66}, {530, 9}}},
     {"gram_f16", gram, XRT_F16, PRODUCT, "mma.sync", .sizes = {{5, 3}, {17, 66}, {33, 72}}},
     {"batched", batched, XRT_F32, PRODUCT, "fma.rn.f32", .sizes = {{2, 3}, {12, 20}, {66, 5}}},
-    {"convolution", convolution, XRT_F32, PRODUCT, "ld.global.nc.v4", .sizes = {{1, 2}, {9, 11}}},
-    {"convolution_f16", convolution, XRT_F16, PRODUCT, "mma.sync", .sizes = {{1, 2}, {9, 11}}},
+    {"convolution", convolution, XRT_F32, "points, " PRODUCT, "ld.global.nc.v4",
+     .sizes = {{1, 2}, {9, 11}}},
+    {"convolution_f16", convolution, XRT_F16, "points, " PRODUCT, "mma.sync",
+     .sizes = {{1, 2}, {9, 11}}},
 };
 
 const size_t GPU_PROGRAM_COUNT = COUNT_OF(GPU_PROGRAMS);

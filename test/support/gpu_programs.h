@@ -10,7 +10,7 @@ typedef struct gpu_program {
   const char *name;
   void (*build)(ir_builder *b, const ir_node *x); // from its first argument, of n by m
   xrt_dtype dtype;
-  const char *tasks;                    // the kinds of its launches, in order
+  const char *tasks;                    // the kinds of its launches, with commas between kernels
   const char *instruction;              // one that its PTX holds
   int64_t sizes[MOST_PROGRAM_SIZES][2]; // awkward values of n and m, up to the first {0, 0}
   int64_t columns;                      // if not 0, m is this constant
