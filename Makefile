@@ -6,6 +6,9 @@ SANITIZE ?=
 LLVM_LINK ?= static
 LLVM_CONFIG ?= llvm-config-19
 JOBS ?= $(shell nproc)
+PYTHON ?= python3
+BUNDLE ?= bundle/gpu-check.tar.xz
+REPORT ?= bundle/report.txt
 
 # The library's name changes only if its ABI breaks, which it is meant never to do.
 SONAME := libxrt.so.1
@@ -23,7 +26,7 @@ TEST_SOURCES := $(sort $(wildcard test/*_test.c))
 SUPPORT_SOURCES := $(sort $(wildcard test/support/*.c))
 SIM_SOURCES := $(sort $(wildcard test/sim/*.c))
 C_SOURCES := $(LIB_SOURCES) $(CLI_SOURCES) $(HOST_SOURCES) $(TEST_SOURCES) $(SUPPORT_SOURCES) \
-  $(SIM_SOURCES)
+  $(SIM_SOURCES) test/cuda/cublaslt_mock.c
 EXTENSION_SOURCES := $(sort $(wildcard python/*.c python/*/*.c))
 HEADERS := $(wildcard $(addsuffix *.h,include/ $(sort $(dir $(C_SOURCES) $(EXTENSION_SOURCES)))))
 
@@ -64,7 +67,8 @@ record = @mkdir -p $(@D) && echo '$(1)' | cmp -s - $@ || echo '$(1)' > $@
 .DELETE_ON_ERROR:
 .SECONDARY: $(call objects,$(C_SOURCES))
 .PHONY: all hosts demo bench test test-c test-sanitized test-avx2 test-python test-exports \
-  test-examples conformance lint lint-layout lint-c lint-python format package clean help FORCE
+  test-examples test-declarations conformance conformance-cuda gpu-bundle gpu-check lint lint-layout \
+  lint-c lint-python format package clean help FORCE
 
 # Building
 
@@ -127,6 +131,13 @@ $(SIM_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/libcuda_sim.so
 	@mkdir -p $(@D) && echo "link $@"
 	$(Q)$(LINK) -o $@ $^ -lcmocka -lm -Wl,-rpath,'$$ORIGIN/..'
 
+$(BUILD)/libcublaslt_mock.so: $(call objects,test/cuda/cublaslt_mock.c)
+	@echo "link $@"
+	$(Q)$(LINK) -shared -o $@ $^ -ldl
+
+# Tests load these two with dlopen.
+$(filter-out $(SIM_TESTS),$(TESTS)): | $(BUILD)/libcuda_sim.so $(BUILD)/libcublaslt_mock.so
+
 compile_command = {"directory": "$(CURDIR)", "file": "$(1)", \
   "command": "$(CC) $(LANGUAGE) $(call includes,$(1)) -c $(1)"}
 compile_commands.json: FORCE ## write the compile commands for editors and clang-tidy
@@ -161,8 +172,8 @@ test: ## run every test and the linters; installs what is missing
 	@+$(SUBMAKE) test-c
 	@+$(SUBMAKE) test-avx2
 	@+$(SUBMAKE) test-sanitized
-	@+$(SUBMAKE) test-exports test-examples
-	@$(MAKE) --no-print-directory test-python conformance
+	@+$(SUBMAKE) test-exports test-examples test-declarations
+	@$(MAKE) --no-print-directory test-python conformance conformance-cuda
 	@+$(SUBMAKE) lint
 	@echo "All tests passed."
 
@@ -185,14 +196,33 @@ test-examples: hosts ## run the programs in examples/ and bench/
 	$(BUILD)/examples/demo examples/classifier.mlir
 	$(BUILD)/bench/calls bench/axpy.mlir 0 1 1000
 
-test-python: package ## run the tests of the Python package and of the command
+CUDA_HOME ?= /usr/local/cuda
+test-declarations: ## check our declarations against cuda.h and cublasLt.h, if they are installed
+	@if test -e $(CUDA_HOME)/include/cuda.h; then $(CC) $(LANGUAGE) -Iinclude -Ilib -I. \
+	  -isystem $(CUDA_HOME)/include -fsyntax-only test/cuda/declarations.c; \
+	else echo "Skipped the check of the CUDA declarations: there is no toolkit in $(CUDA_HOME)."; fi
+
+test-python: package $(BUILD)/libcuda_sim.so ## run the tests of the Python package and of the command
 	XRT_BUILD=$(BUILD) $(VENV)/bin/pytest -q test/python
 
 conformance: package ## run the conformance cases in ../shared/conformance, if they are there
 	@tools/conformance $(VENV)/bin/python $(BUILD)/xrt
 
+conformance-cuda: package $(BUILD)/libcuda_sim.so ## run those cases on the simulated GPU
+	@XRT_CUDA_DRIVER=$(BUILD)/libcuda_sim.so $(VENV)/bin/python -B tools/gpu/cases.py --simulated \
+	  --processes $(JOBS) $(or $(XRT_CONFORMANCE),../shared/conformance)
+
+# A real GPU
+
+gpu-bundle: package ## pack what gpu-check needs, for a machine that cannot build XRT
+	@tools/gpu/bundle $(VENV)/bin/python $(BUNDLE)
+
+gpu-check: ## check and time XRT on this machine's GPU, from the bundle; builds nothing
+	@tools/gpu/check $(PYTHON) $(BUNDLE) $(REPORT) $(addprefix --every=,$(EVERY))
+
 # Style
 
+FORMATTED = $(C_SOURCES) $(EXTENSION_SOURCES) $(HEADERS) test/cuda/declarations.c
 PYTHON_INCLUDE = $(shell python3 -c "import sysconfig; print(sysconfig.get_path('include'))")
 
 lint: ## check the layout and run clang-tidy, ruff and mypy
@@ -200,7 +230,7 @@ lint: ## check the layout and run clang-tidy, ruff and mypy
 	@+$(SUBMAKE) --keep-going lint-layout lint-c lint-python
 
 lint-layout:
-	$(Q)clang-format --dry-run --Werror $(C_SOURCES) $(EXTENSION_SOURCES) $(HEADERS)
+	$(Q)clang-format --dry-run --Werror $(FORMATTED)
 
 lint-c: $(addprefix tidy/,$(C_SOURCES) $(EXTENSION_SOURCES))
 
@@ -215,7 +245,7 @@ lint-python: $(VENV)/ready
 	$(VENV)/bin/mypy --strict python
 
 format: $(VENV)/ready ## lay out the C and Python sources
-	$(Q)clang-format -i $(C_SOURCES) $(EXTENSION_SOURCES) $(HEADERS)
+	$(Q)clang-format -i $(FORMATTED)
 	$(Q)$(VENV)/bin/ruff format --quiet .
 
 clean: ## remove what was built
