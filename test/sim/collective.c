@@ -11,7 +11,7 @@ static uint32_t members(const Warp *warp, const Instruction *in, unsigned lane) 
 void run_shuffle(Warp *warp, const Instruction *in) {
   const uint64_t *a = source(warp, in, 0), *b = source(warp, in, 1), *c = source(warp, in, 2);
   Lanes d, in_range;
-  EACH_LANE(lane) {
+  EACH_LANE (lane) {
     int step = b[lane] & 31, segment = c[lane] >> 8 & 31;
     int first = lane & segment, bound = first | (c[lane] & 31 & ~segment);
     int from = in->mode == W_up     ? lane - step
@@ -29,7 +29,7 @@ void run_shuffle(Warp *warp, const Instruction *in) {
 void run_vote(Warp *warp, const Instruction *in) {
   uint32_t ayes = lanes_where(source(warp, in, 0), in->source_negated);
   Lanes d;
-  EACH_LANE(i) {
+  EACH_LANE (i) {
     uint32_t voters = members(warp, in, i), votes = ayes & voters;
     d[i] = in->mode == W_ballot ? votes
            : in->mode == W_any  ? votes != 0
@@ -41,8 +41,8 @@ void run_vote(Warp *warp, const Instruction *in) {
 void run_match(Warp *warp, const Instruction *in) {
   const uint64_t *a = source(warp, in, 0);
   Lanes d = {0};
-  EACH_OF(i, warp->active) {
-    EACH_OF(j, members(warp, in, i)) d[i] |= (uint64_t)(a[i] == a[j]) << j;
+  EACH_OF (i, warp->active) {
+    EACH_OF (j, members(warp, in, i)) d[i] |= (uint64_t)(a[i] == a[j]) << j;
   }
   put(warp, in, 0, d);
 }
@@ -50,23 +50,25 @@ void run_match(Warp *warp, const Instruction *in) {
 void run_redux(Warp *warp, const Instruction *in) {
   const uint64_t *a = source(warp, in, 0);
   Lanes d = {0};
-  EACH_OF(i, warp->active) {
+  EACH_OF (i, warp->active) {
     d[i] = a[i];
-    EACH_OF(j, members(warp, in, i) & ~(1u << i))
-    d[i] = combine_integers(in->mode, in->type, d[i], a[j]);
+    EACH_OF (j, members(warp, in, i) & ~(1u << i))
+      d[i] = combine_integers(in->mode, in->type, d[i], a[j]);
   }
   put(warp, in, 0, d);
 }
 
 void run_active_mask(Warp *warp, const Instruction *in) {
   Lanes d;
-  EACH_LANE(i) d[i] = warp->active;
+  EACH_LANE (i) d[i] = warp->active;
   put(warp, in, 0, d);
 }
 
 void run_warp_barrier(Warp *warp, const Instruction *in) {
   uint64_t now = ++warp->block->now;
-  EACH_OF(i, warp->active) { EACH_OF(j, source(warp, in, 0)[i]) warp->met[i][j] = now; }
+  EACH_OF (i, warp->active) {
+    EACH_OF (j, source(warp, in, 0)[i]) warp->met[i][j] = now;
+  }
 }
 
 // Matrix products. Each four lanes hold a row of A, a column of B and a row of C; within the four,
@@ -84,7 +86,7 @@ VECTORISED void run_mma(Warp *warp, const Instruction *in) {
   int packed = 32 / type_bits[type], depth = in->mode == W_m16n8k16 ? 16 : 8;
   int b_words = depth / (4 * packed), a_words = 2 * b_words, c_packed = 32 / type_bits[in->type];
   double a[M][MAX_K] = {0}, b[MAX_K][N] = {0}, c[M][N];
-  EACH_LANE(lane) {
+  EACH_LANE (lane) {
     int group = lane / 4, place = lane % 4;
     for (int half = 0; half < packed; half++) {
       for (int w = 0; w < a_words; w++)
@@ -104,7 +106,7 @@ VECTORISED void run_mma(Warp *warp, const Instruction *in) {
       for (int column = 0; column < N; column++) c[row][column] += a[row][k] * b[k][column];
 
   Lanes d[4] = {0};
-  EACH_LANE(lane) {
+  EACH_LANE (lane) {
     for (int e = 0; e < 4; e++) {
       double sum = c[lane / 4 + 8 * (e / 2)][lane % 4 * 2 + e % 2];
       d[e / c_packed][lane] |= encode_float(sum, in->type, W_rn) << 16 * (e % c_packed);

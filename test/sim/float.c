@@ -10,7 +10,7 @@
 typedef double Reals[LANES];
 
 #define MAP(expression)                                                                            \
-  EACH_LANE(i) d[i] = (expression);                                                                \
+  EACH_LANE (i) d[i] = (expression);                                                               \
   break
 
 static inline void widen(const Instruction *in, Type type, const uint64_t *bits, int half,
@@ -22,26 +22,28 @@ static inline void widen(const Instruction *in, Type type, const uint64_t *bits,
   }
   // In a conversion, .ftz applies only to the side that is f32.
   if (has(in, W_ftz) && (type == T_f32 || in->type == in->source_type))
-    EACH_LANE(i) d[i] = flush(d[i], type);
+    EACH_LANE (i) d[i] = flush(d[i], type);
 }
 
 static inline bool is_directed(Word rounding) { return rounding >= W_rz && rounding <= W_rp; }
 
 static inline void narrow(const Instruction *in, Type type, Reals a, Lanes d) {
-  if (has(in, W_sat)) EACH_LANE(i) a[i] = a[i] > 0 ? fmin(a[i], 1) : 0;
-  if (has(in, W_relu)) EACH_LANE(i) a[i] = a[i] <= 0 ? 0 : a[i];
+  if (has(in, W_sat))
+    EACH_LANE (i) a[i] = a[i] > 0 ? fmin(a[i], 1) : 0;
+  if (has(in, W_relu))
+    EACH_LANE (i) a[i] = a[i] <= 0 ? 0 : a[i];
   if (type == T_f64) {
     memcpy(d, a, sizeof(Lanes));
   } else if (type == T_f32 && !is_directed(in->mode)) {
-    EACH_LANE(i) {
+    EACH_LANE (i) {
       uint32_t bits = bits_of_float((float)a[i]);
       d[i] = (bits & 0x7fffffff) > 0x7f800000 ? 0x7fffffff : bits;
     }
   } else {
-    EACH_LANE(i) d[i] = encode_float(a[i], type, in->mode);
+    EACH_LANE (i) d[i] = encode_float(a[i], type, in->mode);
   }
   if (has(in, W_ftz) && (type == T_f32 || in->type == in->source_type))
-    EACH_LANE(i) d[i] = encode_float(flush(decode_float(d[i], type), type), type, W_rn);
+    EACH_LANE (i) d[i] = encode_float(flush(decode_float(d[i], type), type), type, W_rn);
 }
 
 // Arithmetic
@@ -86,11 +88,11 @@ VECTORISED static void compute(const Instruction *in, const double *a, const dou
   case W_tanh: MAP(tanh(a[i]));
   default:
     if (in->type == T_f32)
-      EACH_LANE(i) d[i] = fmaf((float)a[i], (float)b[i], (float)c[i]);
+      EACH_LANE (i) d[i] = fmaf((float)a[i], (float)b[i], (float)c[i]);
     else if (in->type == T_f64)
-      EACH_LANE(i) d[i] = fma(a[i], b[i], c[i]);
+      EACH_LANE (i) d[i] = fma(a[i], b[i], c[i]);
     else
-      EACH_LANE(i) d[i] = sum_for_rounding(a[i] * b[i], c[i]);
+      EACH_LANE (i) d[i] = sum_for_rounding(a[i] * b[i], c[i]);
   }
 }
 
@@ -111,7 +113,8 @@ VECTORISED void run_float(Warp *warp, const Instruction *in) {
     if (is_directed(in->mode)) fesetround(FE_TONEAREST);
     narrow(in, type, result, d[half]);
   }
-  if (is_pair(in->type)) EACH_LANE(i) d[0][i] |= d[1][i] << 16;
+  if (is_pair(in->type))
+    EACH_LANE (i) d[0][i] |= d[1][i] << 16;
   put(warp, in, 0, d[0]);
 }
 
@@ -141,19 +144,19 @@ VECTORISED static void compare(const Warp *warp, const Instruction *in, int half
     Reals x, y;
     widen(in, type, a, half, x);
     widen(in, type, b, half, y);
-    EACH_LANE(i) {
+    EACH_LANE (i) {
       d[i] = (x[i] < y[i] ? LESS : 0) | (x[i] == y[i] ? EQUAL : 0) | (x[i] > y[i] ? GREATER : 0);
       d[i] = d[i] ? d[i] : UNORDERED;
     }
   } else {
     uint64_t top = (uint64_t)is_signed(type) << 63;
-    EACH_LANE(i) {
+    EACH_LANE (i) {
       uint64_t x = extend(a[i], type) ^ top, y = extend(b[i], type) ^ top;
       d[i] = x < y ? LESS : x == y ? EQUAL : GREATER;
     }
   }
   uint64_t holds = outcomes_that_hold(in->mode);
-  EACH_LANE(i) d[i] = (d[i] & holds) != 0;
+  EACH_LANE (i) d[i] = (d[i] & holds) != 0;
 }
 
 // A second result is for the upper half of a pair, or else it is the opposite of the first.
@@ -161,14 +164,16 @@ void run_compare(Warp *warp, const Instruction *in) {
   Lanes d[2];
   for (int which = 0; which < in->result_count; which++) {
     compare(warp, in, which && is_pair(in->type), d[which]);
-    if (which && !is_pair(in->type)) EACH_LANE(i) d[1][i] ^= 1;
+    if (which && !is_pair(in->type))
+      EACH_LANE (i) d[1][i] ^= 1;
     if (in->source_count < 3) continue;
     Word logic = has(in, W_and) ? W_and : has(in, W_or) ? W_or : W_xor;
     const uint64_t *c = source(warp, in, 2);
-    EACH_LANE(i)
-    d[which][i] = combine_integers(logic, T_pred, d[which][i], c[i] ^ in->source_negated);
+    EACH_LANE (i)
+      d[which][i] = combine_integers(logic, T_pred, d[which][i], c[i] ^ in->source_negated);
   }
-  if (in->name == W_set) EACH_LANE(i) d[0][i] *= in->type == T_f32 ? bits_of_float(1) : UINT32_MAX;
+  if (in->name == W_set)
+    EACH_LANE (i) d[0][i] *= in->type == T_f32 ? bits_of_float(1) : UINT32_MAX;
   for (int which = 0; which < in->result_count; which++) put(warp, in, which, d[which]);
 }
 
@@ -224,16 +229,17 @@ static double integer_to_real(const Instruction *in, uint64_t a) {
 VECTORISED static void convert(const Instruction *in, const uint64_t *a, uint64_t *restrict out) {
   Type from = in->source_type, to = element_of(in->type);
   if (!is_float(from) && !is_float(to)) {
-    EACH_LANE(i) out[i] = extend(a[i], from);
-    if (has(in, W_sat)) EACH_LANE(i) out[i] = saturate(out[i], from, to);
-    EACH_LANE(i) out[i] = extend(out[i], to);
+    EACH_LANE (i) out[i] = extend(a[i], from);
+    if (has(in, W_sat))
+      EACH_LANE (i) out[i] = saturate(out[i], from, to);
+    EACH_LANE (i) out[i] = extend(out[i], to);
     return;
   }
   Reals d;
   if (is_float(from))
     widen(in, from, a, 0, d);
   else
-    EACH_LANE(i) d[i] = integer_to_real(in, extend(a[i], from));
+    EACH_LANE (i) d[i] = integer_to_real(in, extend(a[i], from));
   switch (in->mode) {
   case W_rni: MAP(nearbyint(d[i]));
   case W_rzi: MAP(trunc(d[i]));
@@ -244,7 +250,7 @@ VECTORISED static void convert(const Instruction *in, const uint64_t *a, uint64_
   if (is_float(to))
     narrow(in, to, d, out);
   else
-    EACH_LANE(i) out[i] = whole_to_integer(d[i], from, to);
+    EACH_LANE (i) out[i] = whole_to_integer(d[i], from, to);
 }
 
 // Of two sources, the first goes to the upper half.
@@ -253,7 +259,7 @@ void run_convert(Warp *warp, const Instruction *in) {
   convert(in, source(warp, in, 0), d);
   if (is_pair(in->type)) {
     convert(in, source(warp, in, 1), low);
-    EACH_LANE(i) d[i] = d[i] << 16 | low[i];
+    EACH_LANE (i) d[i] = d[i] << 16 | low[i];
   }
   put(warp, in, 0, d);
 }

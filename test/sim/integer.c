@@ -5,13 +5,13 @@ __extension__ typedef __int128 Int128;
 __extension__ typedef unsigned __int128 Uint128;
 
 #define MAP(expression)                                                                            \
-  EACH_LANE(i) d[i] = (expression);                                                                \
+  EACH_LANE (i) d[i] = (expression);                                                               \
   break
 
 static inline void read_extended(const Warp *warp, const Instruction *in, int which, Lanes values) {
   const uint64_t *from = source(warp, in, which);
   Type type = in->type;
-  EACH_LANE(i) values[i] = extend(from[i], type);
+  EACH_LANE (i) values[i] = extend(from[i], type);
 }
 
 // A move also packs parts into a register, or takes one apart.
@@ -21,10 +21,11 @@ VECTORISED void run_move(Warp *warp, const Instruction *in) {
   int bits = type_bits[in->type] / (in->source_count * in->result_count);
   for (int part = 1; part < in->source_count; part++) {
     const uint64_t *a = source(warp, in, part);
-    EACH_LANE(i) d[i] = (d[i] & low_bits(part * bits)) | a[i] << part * bits;
+    EACH_LANE (i) d[i] = (d[i] & low_bits(part * bits)) | a[i] << part * bits;
   }
   for (int part = 0; part < in->result_count; part++) {
-    if (part) EACH_LANE(i) d[i] >>= bits;
+    if (part)
+      EACH_LANE (i) d[i] >>= bits;
     put(warp, in, part, d);
   }
 }
@@ -33,7 +34,7 @@ VECTORISED void run_select(Warp *warp, const Instruction *in) {
   const uint64_t *a = source(warp, in, 0), *b = source(warp, in, 1), *c = source(warp, in, 2);
   uint64_t negated = in->source_negated;
   Lanes d;
-  EACH_LANE(i) d[i] = b[i] ^ ((a[i] ^ b[i]) & -((c[i] & 1) ^ negated));
+  EACH_LANE (i) d[i] = b[i] ^ ((a[i] ^ b[i]) & -((c[i] & 1) ^ negated));
   put(warp, in, 0, d);
 }
 
@@ -60,7 +61,7 @@ VECTORISED void run_integer(Warp *warp, const Instruction *in) {
   case W_min: MAP((a[i] ^ top) < (b[i] ^ top) ? a[i] : b[i]);
   case W_max: MAP((a[i] ^ top) > (b[i] ^ top) ? a[i] : b[i]);
   case W_shr:
-    EACH_LANE(i) {
+    EACH_LANE (i) {
       uint64_t fill = -((a[i] & top) >> 63);
       d[i] = (count[i] < 64 ? (a[i] ^ fill) >> count[i] : 0) ^ fill;
     }
@@ -74,7 +75,7 @@ void run_carry(Warp *warp, const Instruction *in) {
   const uint64_t *a = source(warp, in, 0), *b = source(warp, in, 1);
   uint64_t *carry = warp->slots[SLOT_CARRY];
   Lanes d = {0};
-  EACH_OF(i, warp->active) {
+  EACH_OF (i, warp->active) {
     Uint128 other = (Uint128)b[i] + (in->name == W_addc || in->name == W_subc ? carry[i] & 1 : 0);
     Uint128 result = in->name == W_add || in->name == W_addc ? a[i] + other : a[i] - other;
     if (has(in, W_cc)) carry[i] = result >> type_bits[in->type] & 1;
@@ -89,13 +90,14 @@ VECTORISED void run_multiply(Warp *warp, const Instruction *in) {
   read_extended(warp, in, 1, b);
   int shift = in->mode == W_hi ? type_bits[in->type] : 0;
   if (shift < 64)
-    EACH_LANE(i) d[i] = a[i] * b[i] >> shift;
+    EACH_LANE (i) d[i] = a[i] * b[i] >> shift;
   else if (is_signed(in->type))
-    EACH_LANE(i) d[i] = (Int128)(int64_t)a[i] * (int64_t)b[i] >> 64;
+    EACH_LANE (i) d[i] = (Int128)(int64_t)a[i] * (int64_t)b[i] >> 64;
   else
-    EACH_LANE(i) d[i] = (Uint128)a[i] * b[i] >> 64;
+    EACH_LANE (i) d[i] = (Uint128)a[i] * b[i] >> 64;
   const uint64_t *c = source(warp, in, 2);
-  if (in->name == W_mad) EACH_LANE(i) d[i] += c[i];
+  if (in->name == W_mad)
+    EACH_LANE (i) d[i] += c[i];
   put(warp, in, 0, d);
 }
 

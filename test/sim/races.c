@@ -4,7 +4,7 @@
 // lies between them. Running in the same warp orders nothing, and neither does a shuffle.
 #include "warp.h"
 
-static bool is_ordered(const Warp *warp, unsigned lane, const Access *earlier) {
+static inline bool is_ordered(const Warp *warp, unsigned lane, const Access *earlier) {
   if (earlier->time < warp->block->synchronised) return true;
   unsigned other = earlier->thread - warp->first_thread;
   if (earlier->other_warps || other >= LANES) return false;
@@ -13,39 +13,46 @@ static bool is_ordered(const Warp *warp, unsigned lane, const Access *earlier) {
   return earlier->time < warp->met[lane][lane];
 }
 
-static void require_order(Warp *warp, const Instruction *in, unsigned lane, const Access *earlier,
-                          const char *what) {
+static void require_order(Warp *warp, const Instruction *in, unsigned lane, size_t granule,
+                          Use earlier_use) {
+  static const char *const verbs[USE_COUNT] = {"read", "wrote", "updated"};
+  const Access *earlier = &warp->block->history[earlier_use][granule];
   if (is_ordered(warp, lane, earlier)) return;
   fault(warp, in, lane, CUDA_ERROR_LAUNCH_FAILED,
         "shared-memory race: thread %u%s %s the same bytes at line %d, with no barrier since",
-        earlier->thread, earlier->other_lanes || earlier->other_warps ? " and others" : "", what,
-        earlier->line);
+        earlier->thread, earlier->other_lanes || earlier->other_warps ? " and others" : "",
+        verbs[earlier_use], earlier->line);
 }
 
-// Adds an access to those of its kind that no barrier has yet put behind.
-static void record(const Warp *warp, unsigned lane, Access *earlier, Access access) {
-  if (!is_ordered(warp, lane, earlier)) {
-    access.other_lanes = true;
-    access.other_warps = earlier->other_warps || earlier->thread / LANES != access.thread / LANES;
-  }
-  *earlier = access;
+// The kinds of access since the last barrier that this one could race with, as a set of bits.
+static unsigned rivals_of(const Block *block, Use use) {
+  unsigned rivals = 0;
+  for (Use other = 0; other < USE_COUNT; other++)
+    if ((other != use || use == WRITE) && block->last_use[other] >= block->synchronised)
+      rivals |= 1u << other;
+  return rivals;
 }
 
-void check_shared(Warp *warp, const Instruction *in, unsigned lane, size_t offset, size_t size,
-                  Use use) {
-  const Block *block = warp->block;
-  int shift = __builtin_ctz(block->launch->kernel->granule);
-  Access access = {.time = block->now, .line = in->line, .thread = warp->first_thread + lane};
-  History *last = &block->history[(offset + size - 1) >> shift];
-  for (History *h = &block->history[offset >> shift]; h <= last; h++) {
-    if (use != WRITE && h->write.time < block->started)
-      fault(warp, in, lane, CUDA_ERROR_LAUNCH_FAILED, "read of shared memory never written");
-    require_order(warp, in, lane, &h->write, "wrote");
-    if (use != READ) require_order(warp, in, lane, &h->read, "read");
-    if (use != UPDATE) require_order(warp, in, lane, &h->atomic, "updated");
-    if (use == WRITE)
-      h->write = access;
-    else
-      record(warp, lane, use == READ ? &h->read : &h->atomic, access);
+void check_shared(Warp *warp, const Instruction *in, uint32_t lanes, const uint64_t *offsets,
+                  size_t size, Use use) {
+  Block *block = warp->block;
+  const uint64_t now = block->last_use[use] = block->now, started = block->started;
+  const int shift = __builtin_ctz(block->launch->kernel->granule), line = in->line;
+  const unsigned rivals = rivals_of(block, use), first_thread = warp->first_thread;
+  const Access *writes = block->history[WRITE];
+  Access *history = block->history[use];
+  EACH_OF (lane, lanes) {
+    size_t last = (offsets[lane] + size - 1) >> shift;
+    for (size_t granule = offsets[lane] >> shift; granule <= last; granule++) {
+      if (use != WRITE && writes[granule].time < started)
+        fault(warp, in, lane, CUDA_ERROR_LAUNCH_FAILED, "read of shared memory never written");
+      EACH_OF (rival, rivals) require_order(warp, in, lane, granule, rival);
+      // This access joins those of its kind that no barrier has yet put behind.
+      Access *record = &history[granule];
+      if (record->other_warps && record->time == now) continue;
+      bool joins = !is_ordered(warp, lane, record);
+      bool other_warps = joins && (record->other_warps || record->thread - first_thread >= LANES);
+      *record = (Access){now, line, first_thread + lane, joins, other_warps};
+    }
   }
 }

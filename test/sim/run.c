@@ -44,7 +44,7 @@ VECTORISED void put(Warp *warp, const Instruction *in, int which, const uint64_t
   uint64_t *restrict to = warp->slots[in->results[which]];
   uint64_t keep = low_bits(in->result_bits[which]), active = warp->active;
   if (active == ALL_LANES) {
-    EACH_LANE(i) to[i] = values[i] & keep;
+    EACH_LANE (i) to[i] = values[i] & keep;
     return;
   }
   for (uint64_t i = 0; i < LANES; i++) to[i] ^= (to[i] ^ (values[i] & keep)) & -(active >> i & 1);
@@ -95,7 +95,7 @@ static bool all_present(Warp *warp, const Instruction *in) {
   if (in->flow == FLOW_WARP) return warp->active == ALL_LANES;
   const uint64_t *members = source(warp, in, in->source_count - 1);
   uint32_t needed = 0;
-  EACH_OF(i, warp->active) {
+  EACH_OF (i, warp->active) {
     if (!(members[i] >> i & 1))
       fault(warp, in, i, CUDA_ERROR_ILLEGAL_INSTRUCTION, "the lane is not in its member mask");
     needed |= members[i];
@@ -154,7 +154,9 @@ static void run_warp(Warp *warp) {
 
 // Register files
 
-static void fill(Lanes lanes, uint64_t value) { EACH_LANE(i) lanes[i] = value; }
+static void fill(Lanes lanes, uint64_t value) {
+  EACH_LANE (i) lanes[i] = value;
+}
 
 static Lanes *new_registers(const Launch *launch) {
   const Kernel *k = launch->kernel;
@@ -169,7 +171,7 @@ static Lanes *new_registers(const Launch *launch) {
     fill(slots[SLOT_NCTAID + axis], launch->grid[axis]);
   }
   fill(slots[SLOT_DYNAMIC_SHARED], launch->dynamic_shared);
-  EACH_LANE(i) {
+  EACH_LANE (i) {
     slots[SLOT_LANEID][i] = i;
     slots[SLOT_LANEMASK_EQ][i] = UINT64_C(1) << i;
     slots[SLOT_LANEMASK_LT][i] = low_bits(i);
@@ -189,7 +191,7 @@ static void start_warp(Machine *m, Warp *warp) {
   Lanes *slots = warp->slots = m->spare_count ? m->spare[--m->spare_count] : new_registers(launch);
   const unsigned *size = launch->block, thread = warp->first_thread;
   unsigned x = thread % size[0], y = thread / size[0] % size[1], z = thread / size[0] / size[1];
-  EACH_LANE(i) {
+  EACH_LANE (i) {
     slots[SLOT_TID][i] = x, slots[SLOT_TID + 1][i] = y, slots[SLOT_TID + 2][i] = z;
     if (++x == size[0]) x = 0, y++;
     if (y == size[1]) y = 0, z++;
@@ -276,7 +278,8 @@ CUresult run_kernel(const Launch *launch, uint64_t branch_limit, int64_t *instru
   block->launch = launch;
   block->threads = launch->block[0] * launch->block[1] * launch->block[2];
   block->shared = zeroed(shared_bytes);
-  block->history = zeroed(shared_bytes / k->granule * sizeof(History));
+  for (Use use = 0; use < USE_COUNT; use++)
+    block->history[use] = zeroed(shared_bytes / k->granule * sizeof(Access));
   block->local =
       memset(zeroed(block->threads * k->local_bytes), 0xfd, block->threads * k->local_bytes);
   m->warp_count = (block->threads + LANES - 1) / LANES;
@@ -294,7 +297,7 @@ CUresult run_kernel(const Launch *launch, uint64_t branch_limit, int64_t *instru
   for (unsigned i = 0; i < m->spare_count; i++) free(m->spare[i]);
   free(m->warps);
   free(block->local);
-  free(block->history);
+  for (Use use = 0; use < USE_COUNT; use++) free(block->history[use]);
   free(block->shared);
   free(m);
   return result;

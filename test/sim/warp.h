@@ -16,8 +16,9 @@ typedef uint64_t Lanes[LANES];
        left_##i &= left_##i - 1)
 
 // The loops over lanes are several times faster with wider vectors than x86-64 promises.
+// Helpers are inlined, since a call from wide code into narrow code stalls the processor.
 #if defined(__x86_64__) && !defined(__clang__)
-#define VECTORISED __attribute__((target_clones("arch=x86-64-v3", "default")))
+#define VECTORISED __attribute__((flatten, target_clones("arch=x86-64-v3", "default")))
 #else
 #define VECTORISED
 #endif
@@ -37,15 +38,14 @@ typedef struct {
   bool other_lanes, other_warps; // it stands for several threads' accesses
 } Access;
 
-typedef struct {
-  Access write, read, atomic;
-} History;
+typedef enum { READ, WRITE, UPDATE, USE_COUNT } Use;
 
 typedef struct {
   const Launch *launch;
   unsigned index[3], threads;
   uint8_t *shared, *local;
-  History *history; // one for each granule of shared memory
+  Access *history[USE_COUNT]; // for each granule of shared memory
+  uint64_t last_use[USE_COUNT];
   // The clock ticks at each barrier, of the block or of a warp.
   uint64_t now, started, synchronised;
   uint64_t branches_left, instructions;
@@ -88,10 +88,9 @@ void put(Warp *warp, const Instruction *in, int which, const uint64_t *restrict 
 // The lanes in which a predicate holds.
 uint32_t lanes_where(const uint64_t *predicate, bool negated);
 
-// races.c
-typedef enum { READ, WRITE, UPDATE } Use;
-void check_shared(Warp *warp, const Instruction *in, unsigned lane, size_t offset, size_t size,
-                  Use use);
+// races.c: checks and records that some lanes use `size` bytes of shared memory at their offsets.
+void check_shared(Warp *warp, const Instruction *in, uint32_t lanes, const uint64_t *offsets,
+                  size_t size, Use use);
 
 // integer.c
 Handler run_move, run_select, run_integer, run_carry, run_multiply, run_bits;
