@@ -49,7 +49,7 @@ static double operand(const trial *t, const gpu_matrix *m, int64_t batch, int64_
 
 static void put_matrix(trial *t, size_t which, int64_t count) {
   size_t size = xrt_dtype_size(t->product.a.dtype);
-  void *host = calloc((size_t)count, size);
+  void *host = calloc((size_t)count + 1, sizeof(double));
   for (int64_t i = 0; i < count; i++) {
     if (size == sizeof(double)) ((double *)host)[i] = element(i);
     if (size == sizeof(float)) ((float *)host)[i] = (float)element(i);

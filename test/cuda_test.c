@@ -81,6 +81,26 @@ static void a_device_is_picked_by_its_index(void **state) {
   assert_invalid(create_client("cuda", (void *)2, &client), "PER_THREAD");
 }
 
+// The kernel is the runtime's own, and is sent to read where nothing is.
+static void a_failed_kernel_is_reported_by_whatever_waits(void **state) {
+  const gpu *g = ((xrt_client *)*state)->gpu;
+  xrt_executable *e = compile_text(*state, negate, NULL);
+  xrt_buffer *x = copy_floats(*state, SHAPE(1, 2), counting), *y = NULL;
+  bool entered = gpu_enter(g);
+  assert_ok(gpu_fill(g, g->stream, xrt_buffer_data(x), 4, NULL, 4));
+  gpu_leave(g, entered);
+  xrt_event *done;
+  xrt_error *error = execute_later(e, x, &y, &done);
+  assert_error(error ? error : xrt_event_wait(done), XRT_INTERNAL, "ILLEGAL_ADDRESS", "restart");
+  float out[2];
+  assert_error(xrt_buffer_to_host(x, out, sizeof out), XRT_INTERNAL, "restart");
+  simulate(NULL, NULL);
+  xrt_event_release(done);
+  release_all((xrt_buffer *[]){x, y}, 2);
+  xrt_executable_release(e);
+  xrt_client_release(*state);
+}
+
 static void the_client_works_after_memory_has_run_out(void **state) {
   xrt_executable *e = compile_text(*state, chain, NULL);
   simulate("XRT_SIM_MEMORY", "1000000");
@@ -418,6 +438,19 @@ static void loops_and_branches_follow_the_data(void **state) {
   xrt_executable_release(e);
 }
 
+static void a_long_loop_goes_on_as_a_graph(void **state) {
+  xrt_executable *e = compile_text(*state, control, NULL);
+  xrt_buffer *b[3] = {
+      copy_floats(*state, 0, NULL, FLOATS(0x1p-93f)),
+      from_host(*state, host_array(XRT_I32, 0, NULL, &(int32_t){0}), XRT_HOST_COPY, NULL)};
+  int64_t graphs = counter("graph_launches");
+  assert_ok(xrt_execute(e, b, 2, &b[2], 1, NULL));
+  assert_floats(b[2], 128);
+  assert_int_equal(counter("graph_launches") - graphs, 100 - TRIPS_BEFORE_CAPTURE);
+  release_all(b, 3);
+  xrt_executable_release(e);
+}
+
 static void a_size_is_read_from_the_device(void **state) {
   xrt_executable *e =
       compile_text(*state,
@@ -454,7 +487,10 @@ int main(void) {
       GPU_TEST(graphs_follow_sizes_and_addresses),
       GPU_TEST(threads_share_an_executable),
       GPU_TEST(loops_and_branches_follow_the_data),
+      GPU_TEST(a_long_loop_goes_on_as_a_graph),
       GPU_TEST(a_size_is_read_from_the_device),
+      // It comes last, and has no teardown, as the simulator goes on counting its complaint.
+      cmocka_unit_test_setup(a_failed_kernel_is_reported_by_whatever_waits, open_client),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -46,16 +46,30 @@ static xrt_error *read_scalar(const gpu_queue *q, address_ref source, void *out,
   return gpu_download(q->gpu, shape_of_bytes(size), out, NULL, q->workspace->addresses[source]);
 }
 
-static xrt_error *queue_block(const gpu_queue *q, const program_block *steps);
+static xrt_error *queue_blocks(const gpu_queue *q, const program_block *blocks, size_t count) {
+  for (size_t i = 0; i < count; i++) XRT_TRY(queue_block(q, &blocks[i]));
+  return NULL;
+}
 
-static xrt_error *queue_loop(const gpu_queue *q, const program_step *s) {
-  for (;;) {
+// A trip is the body, and then the next test. The caller destroys `*graph`.
+static xrt_error *queue_trips(const gpu_queue *q, const program_step *s, cu_graph_exec **graph) {
+  const program_block trip[] = {s->blocks.at[1], s->blocks.at[0]};
+  XRT_TRY(queue_block(q, &trip[1]));
+  for (uint64_t trips = 0;; trips++) {
     uint8_t again = 0;
-    XRT_TRY(queue_block(q, &s->blocks.at[0]));
     XRT_TRY(read_scalar(q, s->source, &again, sizeof again));
     if (!again) return NULL;
-    XRT_TRY(queue_block(q, &s->blocks.at[1]));
+    if (trips == TRIPS_BEFORE_CAPTURE && can_capture(&trip[0]) && can_capture(&trip[1]))
+      *graph = capture_blocks(*q, trip, COUNT_OF(trip));
+    XRT_TRY(*graph ? queue_graph(q, *graph) : queue_blocks(q, trip, COUNT_OF(trip)));
   }
+}
+
+static xrt_error *queue_loop(const gpu_queue *q, const program_step *s) {
+  cu_graph_exec *graph = NULL;
+  xrt_error *error = queue_trips(q, s, &graph);
+  if (graph) q->gpu->driver.graph_exec_destroy(graph);
+  return error;
 }
 
 static xrt_error *queue_branch(const gpu_queue *q, const program_step *s) {
@@ -80,11 +94,47 @@ static xrt_error *queue_step(const gpu_queue *q, const program_step *s) {
   return NULL;
 }
 
-static xrt_error *queue_block(const gpu_queue *q, const program_block *steps) {
+xrt_error *queue_block(const gpu_queue *q, const program_block *steps) {
   vec_each (s, *steps) XRT_TRY(queue_step(q, s));
   return NULL;
 }
 
-xrt_error *queue_program(const gpu_queue *q) {
-  return queue_block(q, &q->workspace->program->steps);
+// Graphs
+
+bool can_capture(const program_block *steps) {
+  vec_each (s, *steps)
+    if (s->kind == STEP_LOOP || s->kind == STEP_BRANCH) return false;
+  return true;
+}
+
+static cu_graph *record(const gpu_queue *q, const program_block *blocks, size_t count) {
+  const cuda_driver *driver = &q->gpu->driver;
+  if (driver->capture_begin(q->stream, CU_CAPTURE_THIS_THREAD) != CU_OK) return NULL;
+  xrt_error *error = queue_blocks(q, blocks, count);
+  cu_graph *graph = NULL;
+  if (driver->capture_end(q->stream, &graph) != CU_OK) graph = NULL;
+  if (!error) return graph;
+  if (graph) driver->graph_destroy(graph);
+  xrt_error_release(error);
+  return NULL;
+}
+
+// On a stream of its own, since other threads go on using the client's.
+cu_graph_exec *capture_blocks(gpu_queue q, const program_block *blocks, size_t count) {
+  const cuda_driver *driver = &q.gpu->driver;
+  if (driver->stream_create(&q.stream, CU_NON_BLOCKING) != CU_OK) return NULL;
+  cu_graph *graph = record(&q, blocks, count);
+  driver->stream_destroy(q.stream);
+  if (!graph) return NULL;
+  cu_graph_exec *ready = NULL;
+  if (driver->graph_instantiate(&ready, graph, 0) != CU_OK) ready = NULL;
+  driver->graph_destroy(graph);
+  return ready;
+}
+
+xrt_error *queue_graph(const gpu_queue *q, cu_graph_exec *graph) {
+  pthread_mutex_lock(&q->gpu->blas_lock);
+  xrt_error *error = GPU_CALL(q->gpu, "launch a graph", graph_launch, graph, q->stream);
+  pthread_mutex_unlock(&q->gpu->blas_lock);
+  return error;
 }

@@ -3,14 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-// Loops and branches need the host. Checks depend on sizes alone, so to pass once is enough.
 static bool suits_a_graph(const program *p) {
   size_t launches = 0;
-  vec_each (s, p->steps) {
-    if (s->kind == STEP_LOOP || s->kind == STEP_BRANCH) return false;
+  vec_each (s, p->steps)
     launches += s->kind == STEP_LAUNCH ? s->gpu->launches.n : s->kind != STEP_CHECK;
-  }
-  return launches >= REPLAY_FEWEST_LAUNCHES;
+  return can_capture(&p->steps) && launches >= REPLAY_FEWEST_LAUNCHES;
 }
 
 xrt_error *replays_open(replays *r, const program *p) {
@@ -53,39 +50,11 @@ static replay_entry *find_entry(replays *r, const gpu_queue *q) {
   return &r->entries[oldest];
 }
 
-static cu_graph *record(const gpu_queue *q) {
-  const cuda_driver *driver = &q->gpu->driver;
-  if (driver->capture_begin(q->stream, CU_CAPTURE_THIS_THREAD) != CU_OK) return NULL;
-  xrt_error *error = queue_program(q);
-  cu_graph *graph = NULL;
-  if (driver->capture_end(q->stream, &graph) != CU_OK) graph = NULL;
-  if (error && graph) driver->graph_destroy(graph);
-  xrt_error_release(error);
-  return error ? NULL : graph;
-}
-
-// On a stream of its own, since other threads go on using the client's. NULL on any failure: the
-// call then runs step by step, and meets the fault again if it is a real one.
-static cu_graph_exec *capture(gpu_queue q) {
-  const cuda_driver *driver = &q.gpu->driver;
-  if (driver->stream_create(&q.stream, CU_NON_BLOCKING) != CU_OK) return NULL;
-  cu_graph *graph = record(&q);
-  driver->stream_destroy(q.stream);
-  if (!graph) return NULL;
-  cu_graph_exec *ready = NULL;
-  if (driver->graph_instantiate(&ready, graph, 0) != CU_OK) ready = NULL;
-  driver->graph_destroy(graph);
-  return ready;
-}
-
 xrt_error *replay_or_queue(replays *r, const gpu_queue *q) {
-  if (!r->keys) return queue_program(q);
+  const program_block *steps = &q->workspace->program->steps;
+  if (!r->keys) return queue_block(q, steps);
   replay_entry *e = find_entry(r, q);
   e->last_used = ++r->clock;
-  if (++e->sightings == REPLAY_SIGHTINGS) e->graph = capture(*q);
-  if (!e->graph) return queue_program(q);
-  pthread_mutex_lock(&q->gpu->blas_lock);
-  xrt_error *error = GPU_CALL(q->gpu, "launch a graph", graph_launch, e->graph, q->stream);
-  pthread_mutex_unlock(&q->gpu->blas_lock);
-  return error;
+  if (++e->sightings == REPLAY_SIGHTINGS) e->graph = capture_blocks(*q, steps, 1);
+  return e->graph ? queue_graph(q, e->graph) : queue_block(q, steps);
 }

@@ -24,5 +24,5 @@ typedef struct replays {
 
 XRT_MUST_USE xrt_error *replays_open(replays *r, const program *p);
 void replays_close(replays *r, const gpu *g);
-// As queue_program.
+// Queues the workspace's whole program.
 XRT_MUST_USE xrt_error *replay_or_queue(replays *r, const gpu_queue *q);

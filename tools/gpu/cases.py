@@ -32,10 +32,11 @@ class Outcome:
 
 
 def find(folder: Path, pattern: str = "", simulated: bool = False) -> list[str]:
-    """Names such as "edges/empty"."""
-    left_out = set(re.findall(r"^\w\S*", TOO_LONG.read_text(), re.M)) if simulated else set()
+    """Names such as "edges/empty". The long ones come last, so that they hold up no others."""
+    long = set(re.findall(r"^\w\S*", TOO_LONG.read_text(), re.M))
     names = (f"{p.parent.name}/{p.stem}" for p in sorted(folder.glob("cases/*/*.mlir")))
-    return [name for name in names if name not in left_out and re.search(pattern, name)]
+    chosen = (n for n in names if re.search(pattern, n) and not (simulated and n in long))
+    return sorted(chosen, key=lambda name: name in long)
 
 
 # The worker
