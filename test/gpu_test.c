@@ -1,6 +1,8 @@
 // Each kind of GPU task gives the interpreter's results, at awkward sizes. What runs them is the
 // driver that XRT_CUDA_DRIVER names, or the machine's own.
 #include "api/compile.h"
+#include "codegen/gpu/plain.h"
+#include "passes/passes.h"
 #include "reference/reference.h"
 #include "support/gpu_programs.h"
 #include "support/random_graph.h"
@@ -45,6 +47,40 @@ static void check_tasks(const gpu_program *p) {
   if (p->dtype == XRT_F32 && !p->allow_tf32) assert_null(strstr(ptx, "mma"));
   arena_free(&a);
   cJSON_Delete(root);
+}
+
+// What a library would be told of the program's one kernel, or "".
+static void check_plain_product(const char *name, const char *expected) {
+  const gpu_program *program = GPU_PROGRAMS;
+  while (strcmp(program->name, name) != 0) program++;
+  ir_graph g;
+  gpu_program_build(program, &g);
+  sketch_expect_ok(simplify(&g));
+  plan p;
+  plan_init(&p, &g);
+  sketch_expect_ok(lower(&p));
+  sketch_expect_ok(shape_loops(&p));
+  text t = {.arena = &g.arena};
+  plain_product found;
+  if (find_plain_product(p.steps.at[0].kernel, &found)) {
+    text_add(&t, "%s of %s by %s by %s", expr_string(found.batches), expr_string(found.m),
+             expr_string(found.n), expr_string(found.k));
+    const plain_matrix matrices[] = {found.a, found.b, found.c};
+    for (size_t i = 0; i < COUNT_OF(matrices); i++)
+      text_add(&t, "; %s%s, %s", matrices[i].transposed ? "transposed, " : "",
+               expr_string(matrices[i].leading), expr_string(matrices[i].batch_stride));
+  }
+  assert_string_equal(text_string(&t), expected);
+  ir_graph_free(&g);
+}
+
+static void plain_products_are_described(void **state) {
+  (void)state;
+  check_plain_product("by_transposed_bf16", "1 of n by 19 by m; m, 0; transposed, m, 0; 19, 0");
+  check_plain_product("gram_f64", "1 of m by m by n; transposed, m, 0; m, 0; m, 0");
+  check_plain_product("batched", "3 of n by n by m; m, n*m; n, n*m; n, n*n");
+  check_plain_product("by_transposed_i8", "");
+  check_plain_product("dense_layer", "");
 }
 
 // What they compute
@@ -123,7 +159,7 @@ static void check_results(const gpu_program *p, xrt_client *client) {
   gpu_program_build(p, &subject);
   gpu_target target;
   sketch_expect_ok(gpu_target_find("sm_80", 0, &target));
-  target.most_blocks = 3;
+  target.most_blocks = 2;
   target.allow_tf32 = p->allow_tf32;
   xrt_executable *executable;
   sketch_expect_ok(compile_graph_for_gpu(client, &subject, &target, NULL, &executable));
@@ -153,5 +189,6 @@ int main(int argc, char **argv) {
   if (argc > 1) cmocka_set_test_filter(argv[1]);
   int failures = tests ? _cmocka_run_group_tests("gpu", tests, GPU_PROGRAM_COUNT, NULL, NULL) : 1;
   free(tests);
-  return failures;
+  const struct CMUnitTest others[] = {cmocka_unit_test(plain_products_are_described)};
+  return failures + cmocka_run_group_tests(others, NULL, NULL);
 }

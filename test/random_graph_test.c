@@ -191,11 +191,11 @@ static xrt_error *run_trial(trial *t) {
   return NULL;
 }
 
-// Some seeds get a grid of three blocks, which then go round their loops.
+// Some seeds get a grid of two blocks, which then go round their loops.
 static xrt_error *run_gpu_trial(trial *t, uint64_t seed) {
   gpu_target target;
   XRT_TRY(gpu_target_find("sm_80", 0, &target));
-  if (seed % 2) target.most_blocks = 3;
+  if (seed % 2) target.most_blocks = 2;
   XRT_TRY(compile_graph_for_gpu(t->client, &t->subject.graph, &target, NULL, &t->executable));
   for (int run = 0; run < RUNS_PER_GRAPH; run++) {
     choose_sizes(t, run);

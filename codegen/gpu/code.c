@@ -141,7 +141,7 @@ static void emit_task(emitter *e) {
   case TASK_JOIN: emit_join(e); break;
   case TASK_SCAN: emit_team_scan(e); break;
   case TASK_SORT: emit_team_sort(e); break;
-  case TASK_SELECT: emit_selection(e); break;
+  case TASK_SIEVE: emit_sieve(e); break;
   case TASK_ORDERED: emit_ordered_scatter(e); break;
   default: emit_parallel_scatter(e);
   }

@@ -93,12 +93,11 @@ void team_barrier(const emitter *e, const team *t);
 share team_share(const emitter *e, const team *t);
 cg_branch if_leader(const emitter *e, const team *t);
 
-// Joins `other` into `record`. It must give the same for either order of the two.
-typedef void record_joiner(cg *g, cg_value *record, const cg_value *other, const void *context);
+enum { BLOCK_WARPS = BLOCK_THREADS / WARP_THREADS };
 
-// Leaves the join of all the members' records with each of them.
-void team_join(emitter *e, const team *t, cg_value *record, size_t fields, record_joiner *join,
-               const void *context);
+// A shared array of each warp's `x`. After reading it, the block must meet at a barrier.
+cg_array publish_by_warp(emitter *e, cg_value x);
+// Gives every member the join of all their values.
 cg_value team_reduce(emitter *e, const team *t, ir_op monoid, cg_value x);
 
 // The kinds of task, and the parts that they share
@@ -120,6 +119,6 @@ void emit_join(emitter *e);
 void emit_team_scan(emitter *e);
 void emit_tiled_product(emitter *e);
 void emit_team_sort(emitter *e);
-void emit_selection(emitter *e);
+void emit_sieve(emitter *e);
 void emit_ordered_scatter(emitter *e);
 void emit_parallel_scatter(emitter *e);

@@ -1,6 +1,12 @@
 // Folds. The order of a sum depends on the program and the sizes alone, so a call that is repeated
 // gives the same bits.
 #include "codegen/gpu/emit.h"
+#include "kernel/cost.h"
+
+enum {
+  BATCH = 4,       // steps
+  LIGHT_STEP = 24, // instructions; a heavier one hides the wait for its loads
+};
 
 static cg_variable *declare_states(body *b) {
   const stage *s = b->stage;
@@ -43,17 +49,46 @@ static void advance_in_order(body *b, int first, const cg_variable *variables) {
   cg_end_for(g, loop);
 }
 
+static void advance_lanes(body **lanes, int count, const widening *w, void *variables) {
+  (void)w;
+  for (int i = 0; i < count; i++) advance_states(lanes[i], variables);
+}
+
+// Wide loads keep the order along one axis. They are made ahead of their steps, so no index may
+// come from a state, and they are not worth the trouble for a kernel's locals.
+static widening widen_in_order(stage *s) {
+  bool suits = s->kind == STAGE_FOLD && s->inner.n == 1 && !s->bindings.n && !s->map.major_axes &&
+               s->inner.at[0]->limit->max >= 2 * MOST_LANES;
+  return widen(s, stage_values(s), false, suits ? s->inner.at[0] : NULL, NULL);
+}
+
 void emit_fold_in_order(body *b) {
-  const cg_variable *variables = declare_states(b);
-  advance_in_order(b, 0, variables);
+  cg *g = b->g;
+  cg_variable *variables = declare_states(b);
+  widening w = widen_in_order(b->stage);
+  if (w.lanes > 1)
+    for_share(b, &b->stage->inner, &w, (share){cg_i64(g, 0), cg_i64(g, 1)}, advance_lanes,
+              variables);
+  else
+    advance_in_order(b, 0, variables);
   if (b->stage->kind == STAGE_FOLD) store_states(b, variables);
 }
 
 // Monoids
 
-static void advance_lanes(body **lanes, int count, const widening *w, void *variables) {
-  (void)w;
-  for (int i = 0; i < count; i++) advance_states(lanes[i], variables);
+// A thread that loads single elements must have several under way, or it waits out each one. This
+// takes the steps of the share in batches, and returns the share that is left.
+static share advance_by_batches(body *b, share mine, cg_variable *variables) {
+  cg *g = b->g;
+  const ir_sizes *inner = &b->stage->inner;
+  cg_variable next = cg_declare(g, mine.first);
+  cg_value end = scale_and_add(g, mine.step, 1 - BATCH, count_points(b, inner));
+  cg_loop loop = cg_for(g, mine.first, end, cg_mul(g, mine.step, cg_i64(g, BATCH)));
+  for (int i = 0; i < BATCH; i++)
+    advance_states(at_point(b, inner, scale_and_add(g, mine.step, i, loop.i)), variables);
+  cg_set(g, next, cg_add(g, loop.i, loop.step));
+  cg_end_for(g, loop);
+  return (share){cg_get(g, next), mine.step};
 }
 
 // The team's fold of the steps that its members have as their shares.
@@ -61,8 +96,11 @@ static cg_value fold_shares(emitter *e, const team *t, body *b, share mine) {
   stage *s = b->stage;
   cg_variable *variables = declare_states(b);
   const expr *along = t->size->max > 1 ? last_axis(&s->inner) : NULL;
-  widening w =
-      widen(s, stage_values_of(s, s->states.at[0].next), false, along, e->task->kernel->rows);
+  value_list values = stage_values_of(s, s->states.at[0].next);
+  widening w = widen(s, values, false, along, e->task->kernel->rows);
+  if (w.lanes == 1 && cost_of_values(values) <= LIGHT_STEP &&
+      points_of(s, &s->inner)->max >= 2 * BATCH * t->size->min)
+    mine = advance_by_batches(b, mine, variables);
   for_share(b, &s->inner, &w, mine, advance_lanes, variables);
   return team_reduce(e, t, s->monoid, cg_get(e->g, variables[0]));
 }

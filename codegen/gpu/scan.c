@@ -2,8 +2,6 @@
 // total of all that came before.
 #include "codegen/gpu/emit.h"
 
-enum { BLOCK_WARPS = BLOCK_THREADS / WARP_THREADS };
-
 typedef struct scanned {
   cg_value own, total; // up to and with this thread's element, and of the whole team
 } scanned;
@@ -21,12 +19,8 @@ static scanned scan_team(emitter *e, const team *t, ir_op op, cg_value x) {
   cg *g = e->g;
   scanned in_warp = scan_warp(g, op, x);
   if (t->size->max <= WARP_THREADS) return in_warp;
-  cg_array totals = emitter_shared(e, x.dtype, BLOCK_WARPS);
-  cg_value warp = cg_thread_index(g), place = take_digit(g, &warp, cg_i64(g, WARP_THREADS));
-  cg_branch first = cg_if(g, cg_eq(g, place, cg_i64(g, 0)));
-  store_one(g, totals, warp, in_warp.total);
-  cg_end_if(g, first);
-  cg_block_barrier(g);
+  cg_array totals = publish_by_warp(e, in_warp.total);
+  cg_value warp = cg_index_divide(g, cg_thread_index(g), cg_i64(g, WARP_THREADS));
   scanned in_block = {in_warp.own, load_one(g, totals, cg_i64(g, 0))};
   for (int w = 1; w < BLOCK_WARPS; w++) {
     in_block.own = cg_select(g, cg_eq(g, warp, cg_i64(g, w)),

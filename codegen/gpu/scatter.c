@@ -37,15 +37,14 @@ void emit_parallel_scatter(emitter *e) {
   cg_end_for(g, loop);
 }
 
-// One block runs, and an element belongs to the thread that its offset names, modulo their number.
+// An element belongs to the thread that its offset names, modulo their number, a power of two.
 // Every thread walks all the runs of adjacent elements, in order, and makes the updates to its own.
 void emit_ordered_scatter(emitter *e) {
   cg *g = e->g;
   stage *s = e->task->stages.at[0];
   body *b = emitter_body(e, s);
-  const expr *offset = s->stores.at[0].offset, *last = last_axis(&s->axes);
-  const expr *stride = last ? stage_stride(s, offset, last) : NULL;
-  bool has_runs = stride && expr_is(stride, 1);
+  const expr *offset = s->stores.at[0].offset, *last = scatter_run_axis(s);
+  bool has_runs = last != NULL;
   ir_sizes outer = s->axes;
   outer.n -= has_runs;
   cg_value zero = cg_i64(g, 0), length = has_runs ? body_index(b, last->limit) : cg_i64(g, 1);
@@ -53,8 +52,9 @@ void emit_ordered_scatter(emitter *e) {
   b = at_point(b, &outer, run.i);
   cg_branch any = cg_if(g, cg_lt(g, zero, length));
   cg_value start = body_index(has_runs ? body_at(b, last, zero) : body_fork(b), offset);
-  cg_value first = cg_and(g, cg_sub(g, cg_thread_index(g), start), cg_i64(g, BLOCK_THREADS - 1));
-  cg_loop own = cg_for(g, first, length, cg_i64(g, BLOCK_THREADS));
+  share mine = grid_share(g);
+  cg_value first = cg_and(g, cg_sub(g, mine.first, start), cg_sub(g, mine.step, cg_i64(g, 1)));
+  cg_loop own = cg_for(g, first, length, mine.step);
   body_store(has_runs ? body_at(b, last, own.i) : body_fork(b));
   cg_end_for(g, own);
   cg_end_if(g, any);

@@ -69,18 +69,22 @@ static void put_record(const sorter *s, cg_value i, const cg_value *record) {
   for (size_t f = 0; f < s->fields; f++) store_one(s->g, s->rows[f], i, record[f]);
 }
 
-static void place_rows(sorter *s) {
+static xrt_dtype field_dtype(const sorter *s, size_t field) {
+  const stage *st = s->body->stage;
+  return field < st->states.n ? st->states.at[field].next->dtype : s->position;
+}
+
+// The records go in the stage's scratch tensors, if it has any, or else in shared memory.
+static void place_rows(sorter *s, int64_t room) {
   cg *g = s->g;
   const stage *st = s->body->stage;
-  int64_t room = st->inner.at[0]->limit->max;
   s->rows = arena_new(s->body->arena, cg_array, s->fields);
   for (size_t f = 0; f < s->fields; f++) {
-    xrt_dtype dtype = f < st->states.n ? st->states.at[f].next->dtype : s->position;
     if (st->scratch.n) {
       s->rows[f] = cg_advance(g, body_tensor(s->body, st->scratch.at[f].tensor),
                               cg_mul(g, s->team.item, s->count));
     } else {
-      cg_array all = emitter_shared(s->emitter, dtype, room * most_teams(s->team.size));
+      cg_array all = emitter_shared(s->emitter, field_dtype(s, f), room * most_teams(s->team.size));
       s->rows[f] = cg_advance(g, all, cg_mul(g, s->team.place, cg_i64(g, room)));
     }
   }
@@ -88,14 +92,14 @@ static void place_rows(sorter *s) {
 
 // Orders each record whose bit `distance` is clear with the one that differs by `flip`. The lesser
 // always goes first, so the records that a row lacks can be thought of as last, and never move.
-static void order_pairs(const sorter *s, cg_value distance, cg_value flip) {
+static void order_pairs(const sorter *s, cg_value count, cg_value distance, cg_value flip) {
   cg *g = s->g;
   share mine = team_share(s->emitter, &s->team);
-  cg_value pairs = cg_index_divide(g, cg_add(g, s->count, distance), cg_i64(g, 2));
+  cg_value pairs = cg_index_divide(g, cg_add(g, count, distance), cg_i64(g, 2));
   cg_loop pair = cg_for(g, mine.first, pairs, mine.step);
   cg_value i = cg_add(g, pair.i, cg_and(g, pair.i, cg_unary(g, OP_NEG, distance)));
   cg_value j = cg_binary(g, OP_XOR, i, flip);
-  cg_branch exists = cg_if(g, cg_lt(g, j, s->count));
+  cg_branch exists = cg_if(g, cg_lt(g, j, count));
   const cg_value *first = get_record(s, i), *second = get_record(s, j);
   cg_branch swapped = cg_if(g, precedes(s, second, first));
   put_record(s, i, second);
@@ -107,99 +111,98 @@ static void order_pairs(const sorter *s, cg_value distance, cg_value flip) {
 }
 
 // Two sorted runs are merged by mirroring one onto the other, and then by halving the distance.
-static void sort_rows(const sorter *s) {
+static void sort_records(const sorter *s, cg_value count) {
   cg *g = s->g;
   cg_value one = cg_i64(g, 1), two = cg_i64(g, 2);
   cg_variable run = cg_declare(g, one), distance = cg_declare(g, one);
   cg_loop pass = cg_forever(g);
   cg_value length = cg_get(g, run), d = cg_get(g, distance);
-  cg_break_unless(g, pass, cg_lt(g, length, s->count));
+  cg_break_unless(g, pass, cg_lt(g, length, count));
   cg_value twice = cg_mul(g, length, two), merged = cg_eq(g, d, one);
-  order_pairs(s, d, cg_select(g, cg_eq(g, d, length), cg_sub(g, twice, one), d));
+  order_pairs(s, count, d, cg_select(g, cg_eq(g, d, length), cg_sub(g, twice, one), d));
   cg_set(g, run, cg_select(g, merged, twice, length));
   cg_set(g, distance, cg_select(g, merged, twice, cg_index_divide(g, d, two)));
   cg_end_forever(g, pass);
 }
 
+static void finish_sorter(const sorter *s) {
+  cg *g = s->g;
+  share mine = team_share(s->emitter, &s->team);
+  cg_value kept = body_index(s->body, s->body->stage->inner.at[1]->limit);
+  cg_loop out = cg_for(g, mine.first, kept, mine.step);
+  output_record(s, out.i, get_record(s, out.i));
+  cg_end_for(g, out);
+  team_barrier(s->emitter, &s->team);
+  end_teams(s->emitter, &s->team);
+}
+
 void emit_team_sort(emitter *e) {
   cg *g = e->g;
-  const stage *st = e->task->stages.at[0];
   sorter s = begin_sorter(e);
-  place_rows(&s);
+  place_rows(&s, s.body->stage->inner.at[0]->limit->max);
   share mine = team_share(e, &s.team);
   cg_loop in = cg_for(g, mine.first, s.count, mine.step);
   put_record(&s, in.i, input_record(&s, in.i));
   cg_end_for(g, in);
   team_barrier(e, &s.team);
-  sort_rows(&s);
-  cg_loop out = cg_for(g, mine.first, body_index(s.body, st->inner.at[1]->limit), mine.step);
-  output_record(&s, out.i, get_record(&s, out.i));
-  cg_end_for(g, out);
-  team_barrier(e, &s.team);
-  end_teams(e, &s.team);
+  sort_records(&s, s.count);
+  finish_sorter(&s);
 }
 
-// Selection, for a top-k, whose order is total. Each round finds the first record after the last
-// round's. A record with a negative position stands for none.
+// The sieve, for a top-k of a long row. A block gathers in shared memory the records that beat the
+// k-th best so far, and sorts those only when the next batch might not fit. They arrive in any
+// order, which cannot show, as a top-k's order is total.
 
-static cg_value is_none(const sorter *s, const cg_value *record) {
-  return cg_lt(s->g, position_of(s, record), cg_int(s->g, s->position, 0));
-}
-
-static cg_variable *declare_none(const sorter *s) {
-  const stage *st = s->body->stage;
-  cg_variable *variables = arena_new(s->body->arena, cg_variable, s->fields);
-  for (size_t f = 0; f < st->states.n; f++)
-    variables[f] = cg_declare(s->g, cg_scalar(s->g, st->states.at[f].next->dtype, 0));
-  variables[st->states.n] = cg_declare(s->g, cg_int(s->g, s->position, -1));
-  return variables;
-}
-
-static cg_value *get_variables(const sorter *s, const cg_variable *variables) {
-  cg_value *record = new_record(s);
-  for (size_t f = 0; f < s->fields; f++) record[f] = cg_get(s->g, variables[f]);
-  return record;
-}
-
-static void set_variables(const sorter *s, const cg_variable *variables, const cg_value *record) {
-  for (size_t f = 0; f < s->fields; f++) cg_set(s->g, variables[f], record[f]);
-}
-
-static void keep_first(cg *g, cg_value *record, const cg_value *other, const void *context) {
-  const sorter *s = context;
-  cg_value wins = cg_or(g, is_none(s, record), precedes(s, other, record));
-  wins = cg_and(g, wins, cg_unary(g, OP_NOT, is_none(s, other)));
-  for (size_t f = 0; f < s->fields; f++) record[f] = cg_select(g, wins, other[f], record[f]);
-}
-
-static cg_value *find_next(const sorter *s, const cg_value *previous) {
+// `filled` counts the records. Until they have been sorted once there is no bar, and all are let
+// in.
+static void sift_batch(const sorter *s, cg_array filled, cg_value first, cg_value bar_place) {
+  enum { EACH = SIEVE_BATCH / BLOCK_THREADS };
   cg *g = s->g;
-  const cg_variable *best = declare_none(s);
-  share mine = team_share(s->emitter, &s->team);
-  cg_loop each = cg_for(g, mine.first, s->count, mine.step);
-  const cg_value *candidate = input_record(s, each.i);
-  cg_branch is_left = cg_if(g, cg_or(g, is_none(s, previous), precedes(s, previous, candidate)));
-  cg_value *record = get_variables(s, best);
-  keep_first(g, record, candidate, s);
-  set_variables(s, best, record);
-  cg_end_if(g, is_left);
-  cg_end_for(g, each);
-  record = get_variables(s, best);
-  team_join(s->emitter, &s->team, record, s->fields, keep_first, s);
-  return record;
+  cg_value zero = cg_i64(g, 0), last = cg_sub(g, s->count, cg_i64(g, 1)), at[EACH];
+  const cg_value *records[EACH];
+  for (int i = 0; i < EACH; i++) {
+    at[i] = scale_and_add(g, cg_i64(g, i), BLOCK_THREADS, cg_add(g, first, s->team.member));
+    records[i] = input_record(s, cg_min(g, at[i], last));
+  }
+  for (int i = 0; i < EACH; i++) {
+    cg_variable passes = cg_declare(g, cg_le(g, at[i], last));
+    cg_branch branch = cg_if(g, cg_and(g, cg_get(g, passes), cg_le(g, zero, bar_place)));
+    cg_set(g, passes, precedes(s, records[i], get_record(s, bar_place)));
+    cg_end_if(g, branch);
+    branch = cg_if(g, cg_get(g, passes));
+    put_record(s, cg_convert(g, cg_atomic_increment(g, filled), XRT_I64), records[i]);
+    cg_end_if(g, branch);
+  }
 }
 
-void emit_selection(emitter *e) {
+static void set_filled(const sorter *s, cg_array filled, cg_value count) {
+  cg_branch leader = if_leader(s->emitter, &s->team);
+  store_one(s->g, filled, cg_i64(s->g, 0), cg_convert(s->g, count, filled.dtype));
+  cg_end_if(s->g, leader);
+  cg_block_barrier(s->g);
+}
+
+void emit_sieve(emitter *e) {
   cg *g = e->g;
-  const stage *st = e->task->stages.at[0];
   sorter s = begin_sorter(e);
-  const cg_variable *previous = declare_none(&s);
-  cg_loop round = cg_for(g, cg_i64(g, 0), body_index(s.body, st->inner.at[1]->limit), cg_i64(g, 1));
-  const cg_value *next = find_next(&s, get_variables(&s, previous));
-  set_variables(&s, previous, next);
-  cg_branch leader = if_leader(e, &s.team);
-  output_record(&s, round.i, next);
-  cg_end_if(g, leader);
-  cg_end_for(g, round);
-  end_teams(e, &s.team);
+  const expr *kept = s.body->stage->inner.at[1]->limit;
+  int64_t crowded = kept->max + SIEVE_BATCH / 2;
+  place_rows(&s, crowded + SIEVE_BATCH);
+  cg_array filled = emitter_shared(e, XRT_U32, 1);
+  cg_value zero = cg_i64(g, 0), k = body_index(s.body, kept);
+  cg_variable bar_place = cg_declare(g, cg_i64(g, -1));
+  set_filled(&s, filled, zero);
+  cg_loop batch = cg_for(g, zero, s.count, cg_i64(g, SIEVE_BATCH));
+  sift_batch(&s, filled, batch.i, cg_get(g, bar_place));
+  cg_block_barrier(g);
+  cg_value count = cg_convert(g, load_one(g, filled, zero), XRT_I64);
+  cg_block_barrier(g);
+  cg_value is_last = cg_le(g, s.count, cg_add(g, batch.i, batch.step));
+  cg_branch sorts = cg_if(g, cg_or(g, is_last, cg_lt(g, cg_i64(g, crowded), count)));
+  sort_records(&s, count);
+  cg_set(g, bar_place, cg_sub(g, k, cg_i64(g, 1)));
+  set_filled(&s, filled, k);
+  cg_end_if(g, sorts);
+  cg_end_for(g, batch);
+  finish_sorter(&s);
 }

@@ -10,7 +10,7 @@ typedef struct gpu_target {
   int capability;
   cg_machine machine;
   int64_t ample_threads; // so many keep the whole device busy
-  int64_t most_blocks;   // in a grid; a block loops over what is left
+  int64_t most_blocks;   // in a grid, and a power of two; a block loops over what is left
   bool allow_tf32;
 } gpu_target;
 

@@ -11,8 +11,9 @@ enum {
   SHORTEST_PART = 32,       // steps of one thread, in a fold that is split
   SHORTEST_TILE_PART = 256, // and of one block, in a product
   MOST_PARTS = 1024,
-  MOST_SELECTED = 16,    // to find more than this many, a sort is quicker
-  FEW_UPDATES = 256,     // one block makes them in order sooner than three launches could
+  MOST_SIFTED = 1024, // records of a top-k, which shared memory must hold
+  FEW_UPDATES = 256,  // one block makes them in order sooner than three launches could
+  ORDERED_BLOCKS = 32,
   SORT_BYTES = 40 << 10, // of shared memory
 };
 
@@ -187,10 +188,13 @@ static bool sorts_in_shared_memory(const stage *s, const expr *team) {
 static void schedule_sort(scheduler *s, stage *st) {
   const expr *count = st->inner.at[0]->limit, *kept = st->inner.at[1]->limit;
   const expr *rows = points_of(st, &st->axes), *team = gpu_team_for(expr_scale(count, 2));
-  bool selects = kept != count && kept->max <= MOST_SELECTED;
   st->scratch.n = 0;
-  add_team_task(s, selects ? TASK_SELECT : TASK_SORT, st, rows, team);
-  if (selects || sorts_in_shared_memory(st, team)) return;
+  if (kept != count && kept->max <= MOST_SIFTED && count->max > kept->max + SIEVE_BATCH) {
+    add_team_task(s, TASK_SIEVE, st, rows, constant(s, BLOCK_THREADS));
+    return;
+  }
+  add_team_task(s, TASK_SORT, st, rows, team);
+  if (sorts_in_shared_memory(st, team)) return;
   vec_each (field, st->states) add_scratch(s, st, field->next->dtype, expr_mul(rows, count));
   add_scratch(s, st, sort_position_dtype(st), expr_mul(rows, count));
 }
@@ -204,6 +208,12 @@ static bool reads_target(const stage *s, const value *v) {
   return false;
 }
 
+const expr *scatter_run_axis(stage *s) {
+  const expr *last = last_axis(&s->axes);
+  const expr *stride = last ? stage_stride(s, s->stores.at[0].offset, last) : NULL;
+  return stride && expr_is(stride, 1) ? last : NULL;
+}
+
 const value *scatter_update(stage *s) {
   const value *v = s->stores.at[0].value;
   if (s->stores.n > 1 || v->kind != VALUE_OP || !op_is(v->op, MONOID)) return NULL;
@@ -212,6 +222,13 @@ const value *scatter_update(stage *s) {
       return v->in[!i];
   }
   return NULL;
+}
+
+// Every block walks all the runs, so several pay only if those are long. It is a power of two.
+static const expr *blocks_in_order(const scheduler *s, stage *st) {
+  const expr *axis = scatter_run_axis(st), *one = constant(s, 1);
+  if (!axis) return one;
+  return expr_select(expr_offset(axis->limit, -BLOCK_THREADS), constant(s, ORDERED_BLOCKS), one);
 }
 
 static void schedule_scatter(scheduler *s, stage *st) {
@@ -224,7 +241,8 @@ static void schedule_scatter(scheduler *s, stage *st) {
     for (task_kind kind = TASK_UNCLAIM; kind <= TASK_OVERWRITE; kind++)
       add_task(s, kind, st, blocks);
   } else {
-    add_task(s, TASK_ORDERED, st, expr_min(points, constant(s, 1)));
+    add_task(s, TASK_ORDERED, st,
+             expr_min(blocks_in_order(s, st), expr_scale(points, ORDERED_BLOCKS)));
   }
 }
 
@@ -276,7 +294,7 @@ xrt_error *gpu_schedule(gpu_code *code, plan *p, const gpu_target *target) {
 
 const char *task_kind_name(task_kind kind) {
   static const char *const names[] = {"points",  "rows",  "fold",     "product", "join",
-                                      "scan",    "sort",  "select",   "atomic",  "ordered",
+                                      "scan",    "sort",  "sieve",    "atomic",  "ordered",
                                       "unclaim", "claim", "overwrite"};
   return names[kind];
 }

@@ -13,7 +13,7 @@ typedef enum task_kind {
   TASK_JOIN,    // folds the partial results, and makes the stores
   TASK_SCAN,
   TASK_SORT,
-  TASK_SELECT,  // the first few of a sort, one after the other
+  TASK_SIEVE,   // the first few records of a long row
   TASK_ATOMIC,  // a scatter whose order is free
   TASK_ORDERED, // any scatter: each element is updated by one thread, in order
   // A scatter that overwrites takes three: the last update to claim an element writes it.
@@ -23,8 +23,9 @@ typedef enum task_kind {
 } task_kind;
 
 enum {
-  PRODUCT_TILE = 64,   // rows and columns
-  TRANSPOSE_TILE = 32, // the same
+  PRODUCT_TILE = 64,               // rows and columns
+  TRANSPOSE_TILE = 32,             // the same
+  SIEVE_BATCH = 4 * BLOCK_THREADS, // records
 };
 
 typedef struct gpu_task {
@@ -63,5 +64,7 @@ const char *task_kind_name(task_kind kind);
 // The update that a scatter joins to its one element by a monoid, or NULL if it does something
 // else.
 const value *scatter_update(stage *s);
+// A scatter's last axis, if its updates go to adjacent elements; else NULL.
+const expr *scatter_run_axis(stage *s);
 // The type in which a sort keeps the position that each record came from.
 xrt_dtype sort_position_dtype(const stage *s);

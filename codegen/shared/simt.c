@@ -180,8 +180,9 @@ void cg_store_wide(cg *g, cg_array a, cg_value index, int count, const cg_value 
 
 // Atomics
 
-static void update_natively(cg *g, LLVMAtomicRMWBinOp op, cg_array at, cg_value x) {
-  LLVMBuildAtomicRMW(g->builder, op, at.ref, x.ref, LLVMAtomicOrderingMonotonic, false);
+static cg_value update_natively(cg *g, LLVMAtomicRMWBinOp op, cg_array at, cg_value x) {
+  return cg_like(
+      x, LLVMBuildAtomicRMW(g->builder, op, at.ref, x.ref, LLVMAtomicOrderingMonotonic, false));
 }
 
 // The first guess is 0, so that the element is only ever touched by atomic instructions.
@@ -229,6 +230,10 @@ void cg_atomic_update(cg *g, ir_op op, cg_array a, cg_value index, cg_value x) {
     add_f32(g, a, x);
   else
     update_natively(g, native_op(op, x), a, x);
+}
+
+cg_value cg_atomic_increment(cg *g, cg_array counter) {
+  return update_natively(g, LLVMAtomicRMWBinOpAdd, counter, cg_int(g, XRT_U32, 1));
 }
 
 // Tensor cores

@@ -43,6 +43,8 @@ void cg_load_wide(cg *g, cg_array a, cg_value index, int count, cg_value *out);
 void cg_store_wide(cg *g, cg_array a, cg_value index, int count, const cg_value *in);
 // a[index] = op(a[index], x), indivisibly, for a MONOID and elements of 4 or 8 bytes.
 void cg_atomic_update(cg *g, ir_op op, cg_array a, cg_value index, cg_value x);
+// Adds 1 to a u32, indivisibly, and returns what it was.
+cg_value cg_atomic_increment(cg *g, cg_array counter);
 
 // Tensor cores
 

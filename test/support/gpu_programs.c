@@ -109,6 +109,11 @@ static void top(ir_builder *b, const ir_node *x, int k) {
 static void top_5(ir_builder *b, const ir_node *x) { top(b, x, 5); }
 static void top_40(ir_builder *b, const ir_node *x) { top(b, x, 40); }
 
+// Nearly every element beats those before it.
+static void top_40_rising(ir_builder *b, const ir_node *x) {
+  top(b, ir_binary(b, OP_ADD, x, ir_iota(b, x->type, 1)), 40);
+}
+
 // Scatters: the rows of `x` go to three rows, and some are out of range.
 
 static void scatter(ir_builder *b, const ir_node *x, const ir_region *combine) {
@@ -187,7 +192,7 @@ const gpu_program GPU_PROGRAMS[] = {
     {"add_bias_f64", add_bias, XRT_F64, "points", "st.global.v2", MAP_SIZES},
     {"square_i8", square, XRT_I8, "points", "st.global.v4", MAP_SIZES},
     {"square_i4", square, XRT_I4, "points", "st.global.v4", MAP_SIZES},
-    {"add_bias_bool", add_bias, XRT_BOOL, "points", "st.global.v4", MAP_SIZES},
+    {"add_bias_bool", add_bias, XRT_BOOL, "points", "div.u32", MAP_SIZES},
     {"slices", slices, XRT_F32, "points", "v4", SOME_ROWS, .columns = 80},
     {"concatenate", concatenate, XRT_F32, "points", "v4", MAP_SIZES},
     {"transpose", transpose, XRT_F32, "points", "st.shared", MAP_SIZES},
@@ -200,7 +205,7 @@ const gpu_program GPU_PROGRAMS[] = {
     {"sum_columns", sum_columns, XRT_F32, "fold join", "shfl",
      .sizes = {{0, 5}, {63, 3}, {65, 130}, {3000, 3}}},
     {"greatest", greatest, XRT_I64, "fold join", "shfl", .sizes = {{0, 5}, {3, 5}, {3, 4001}}},
-    {"fold_in_order", fold_in_order, XRT_I32, "points", "ld.global", MAP_SIZES},
+    {"fold_in_order", fold_in_order, XRT_I32, "points", "ld.global.nc.v4", MAP_SIZES},
     {"normalise", normalise, XRT_I32, "rows", "shfl", ROW_SIZES},
     {"normalise_10", normalise, XRT_F32, "rows", "bar.warp.sync", SOME_ROWS, .columns = 10},
     {"normalise_301", normalise, XRT_F32, "rows", "ld.shared", SOME_ROWS, .columns = 301},
@@ -212,7 +217,10 @@ const gpu_program GPU_PROGRAMS[] = {
      .sizes = {{2, 0}, {1, 1}, {3, 2}, {21, 33}, {2, 300}}},
     {"argsort_5", argsort, XRT_I8, "sort", "st.shared", SOME_ROWS, .columns = 5},
     {"argsort_257", argsort, XRT_F64, "sort", "st.shared", FEW_ROWS, .columns = 257},
-    {"top_5", top_5, XRT_F32, "select", "shfl", .sizes = {{1, 5}, {21, 33}, {6, 700}}},
+    {"top_5", top_5, XRT_F32, "sieve", "atom.shared",
+     .sizes = {{1, 5}, {5, 33}, {3, 512}, {2, 3001}}},
+    {"top_40_rising", top_40_rising, XRT_F64, "sieve", "atom.shared",
+     .sizes = {{3, 40}, {2, 2500}}},
     {"top_40", top_40, XRT_BF16, "sort", "st.shared", FEW_ROWS, .columns = 99},
 
     {"scatter_add", scatter_add, XRT_F32, "atomic", "atom.global.add.f32", UPDATE_SIZES},
