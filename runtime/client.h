@@ -2,11 +2,12 @@
 #pragma once
 
 #include "runtime/memory.h"
+#include "runtime/platform.h"
 #include "runtime/threads.h"
 
 #include <stdatomic.h>
 
-typedef enum platform { PLATFORM_CPU, PLATFORM_REFERENCE } platform;
+typedef enum platform { PLATFORM_CPU, PLATFORM_REFERENCE, PLATFORM_CUDA } platform;
 
 struct xrt_device {
   xrt_client *client;
@@ -16,8 +17,10 @@ struct xrt_device {
 struct xrt_client {
   atomic_size_t references;
   platform platform;
+  const platform_ops *ops;
   thread_pool *threads;
-  memory_pool *memory;
+  memory_pool *memory; // of the host
+  struct gpu *gpu;     // of a "cuda" client
   xrt_device device;
 };
 

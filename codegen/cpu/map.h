@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/cpu/target.h"
+#include "kernel/cost.h"
 #include "kernel/plan.h"
 
 // Rewrites the convolutions that gain by it with Winograd's algorithm, which rounds differently and
@@ -27,7 +28,3 @@ stage_list cpu_split_fold(plan *p, stage *s, int loop_depth);
 bool reads_only_constants(const stage *s, const value *v);
 // The loads that are strided along one axis, and adjacent along another.
 value_list loads_across(stage *s, const expr *along, const expr *across);
-// The least power of two that is at least `count`, but at most `most`.
-int lanes_to_hold(const expr *count, int most);
-// A rough number of instructions for one vector of these values.
-int64_t cost_of_values(value_list values);

@@ -59,7 +59,7 @@ static void emit_tile(body *b, void *context) {
   b = body_at(b, t->across, row.i);
   cg_value offset = cg_mul(g, cg_sub(g, row.i, t->rows.begin), cg_i64(g, b->lanes));
   for (size_t i = 0; i < turned; i++)
-    body_assume(b, t->loads.at[i], cg_load(g, tiles[i], offset, b->lanes, (cg_value){0}));
+    body_define(b, t->loads.at[i], cg_load(g, tiles[i], offset, b->lanes, (cg_value){0}));
   body_store(b);
   cg_end_for(g, row);
 }

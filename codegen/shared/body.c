@@ -57,6 +57,8 @@ static cg_value remember(body *b, uintptr_t key, cg_value v) {
   return v;
 }
 
+void body_define(body *b, const value *v, cg_value x) { remember(b, (uintptr_t)v, x); }
+
 // Indices
 
 static bool varies(const body *b, const expr *index) {
@@ -285,5 +287,3 @@ cg_value body_value(body *b, const value *v) {
   const cg_value *known = table_get(&b->emitted, (uintptr_t)v);
   return known ? *known : remember(b, (uintptr_t)v, emit_value(b, v));
 }
-
-void body_assume(body *b, const value *v, cg_value x) { remember(b, (uintptr_t)v, x); }

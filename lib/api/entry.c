@@ -29,12 +29,12 @@ static xrt_error *read_binding(const xrt_client *client, const xrt_buffer *buffe
   if (buffer->device->client != client)
     return error_new(XRT_INVALID_ARGUMENT, "expected a buffer of this client, got one of another");
   *out = (import_binding){buffer->data, buffer->dtype, buffer->rank, buffer->dims};
-  if (!buffer->byte_strides && client->platform != PLATFORM_REFERENCE) return NULL;
+  bool in_place = !buffer->byte_strides && !buffer->remote;
+  if (in_place && client->platform != PLATFORM_REFERENCE) return NULL;
   void *copy = arena_try_alloc(a, buffer->size);
   if (!copy) return error_out_of_memory();
-  buffer_read(buffer, copy);
   out->data = copy;
-  return NULL;
+  return buffer_fetch(buffer, copy);
 }
 
 static xrt_error *import_source(source *s, const xrt_client *client, const void *bytes,
@@ -121,7 +121,10 @@ xrt_error *xrt_explain(xrt_client *client, const void *bytes, size_t size,
     return error_new(XRT_UNSUPPORTED, "the reference platform has no kernels to explain");
   source *s = NULL;
   xrt_error *error = read_source(client, bytes, size, options, &s);
-  if (!error) error = explain_graph(&s->graph, &s->options, flags, out);
+  if (!error && (client->platform == PLATFORM_CUDA || gpu_target_is_named(s->options.target)))
+    error = explain_graph_for_gpu(client, &s->graph, &s->options, flags, out);
+  else if (!error)
+    error = explain_graph(&s->graph, &s->options, flags, out);
   free_source(s);
   return error;
 }
