@@ -93,6 +93,7 @@ bool job_open(const options *o, job *out) {
       .target = o->target,
       .dump_directory = o->dump,
       .allow_tf32 = o->allow_tf32,
+      .exact = o->exact,
   };
   if (!read_file(o->program, &out->program)) return false;
   if (!open_client(out)) return false;

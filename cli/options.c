@@ -19,6 +19,7 @@ typedef enum option_id {
   OPTION_DEVICE,
   OPTION_THREADS,
   OPTION_TARGET,
+  OPTION_EXACT,
   OPTION_TF32,
   OPTION_BATCH,
   OPTION_BIND,
@@ -50,6 +51,8 @@ static const struct option {
     [OPTION_THREADS] = {"--threads", NULL, "N", ALL, "how many threads; by default, one a core"},
     [OPTION_TARGET] = {"--target", NULL, "NAME", ALL,
                        "avx512, avx2, neon, sm_80 or sm_90; by default, the best"},
+    [OPTION_EXACT] = {"--exact", NULL, NULL, ALL,
+                      "use no algorithm that holds only for real numbers"},
     [OPTION_TF32] = {"--allow-tf32", NULL, NULL, ALL, "let a GPU use TF32 for float32 products"},
     [OPTION_BATCH] = {"--batch", NULL, "SYMBOL", ALL, "the symbol that is the batch size"},
     [OPTION_BIND] = {"--bind", NULL, "N=FILE.npy", ALL,
@@ -124,6 +127,7 @@ static bool apply(options *o, option_id id, const char *value) {
   case OPTION_DEVICE: o->device = value; break;
   case OPTION_THREADS: return set_threads(o, value);
   case OPTION_TARGET: o->target = value; break;
+  case OPTION_EXACT: o->exact = true; break;
   case OPTION_TF32: o->allow_tf32 = true; break;
   case OPTION_BATCH: o->batch = value; break;
   case OPTION_BIND: return add_binding(o, value);

@@ -24,7 +24,7 @@ typedef struct options {
   command command;
   const char *program, *output, *device, *target, *batch, *dump;
   size_t threads;
-  bool allow_tf32;
+  bool exact, allow_tf32;
   uint32_t explain_flags;
   const char **inputs;
   size_t input_count;

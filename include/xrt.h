@@ -101,8 +101,9 @@ typedef struct xrt_client_options {
 // Creates a client, which owns a platform's devices, threads and pooled memory. A "cuda" client
 // loads the driver, and works in the GPU's primary context. It leaves each thread's current context
 // as it was, and cannot be used in the child of a fork. Any function that reaches a GPU may also
-// give XRT_UNAVAILABLE or XRT_INTERNAL, with the driver's name for the fault. Errors:
-// XRT_INVALID_ARGUMENT, XRT_UNAVAILABLE, XRT_OUT_OF_MEMORY.
+// give XRT_UNAVAILABLE or XRT_INTERNAL, with the driver's name for the fault.
+//
+// Errors: XRT_INVALID_ARGUMENT, XRT_UNAVAILABLE, XRT_OUT_OF_MEMORY.
 XRT_API XRT_MUST_USE xrt_error *xrt_client_create(const xrt_client_options *options,
                                                   xrt_client **out);
 // The client goes when its last buffer and executable have gone too.
@@ -199,6 +200,9 @@ typedef struct xrt_compile_options {
   // If nonzero, a GPU may round the operands of float32 products and convolutions to TF32, which
   // has 10 bits of fraction, so as to use its tensor cores. Other platforms ignore it.
   uint64_t allow_tf32;
+  // If nonzero, no algorithm is used that holds only for real numbers, but for the order of a sum
+  // and fused multiply-adds. Today that rules out Winograd's convolution.
+  uint64_t exact;
 } xrt_compile_options;
 
 // Compiles the `size` bytes at `program`, which are StableHLO text, for all sizes at once.

@@ -1,4 +1,5 @@
 // The platforms that compute in host memory, and end a call before they return.
+#include "base/float_mode.h"
 #include "runtime/buffer.h"
 #include "runtime/event.h"
 #include "runtime/steps.h"
@@ -65,9 +66,11 @@ static xrt_error *run(workspace *w, xrt_buffer *const *arguments, xrt_buffer *co
     w->addresses[i] = b->data;
     if (b->byte_strides) staged += round_up_to_line(b->size + 1);
   }
-  XRT_TRY(staged ? run_staged(w, arguments, results, staged) : run_program(w));
-  if (done) *done = event_ready();
-  return NULL;
+  uint64_t mode = float_mode_enter();
+  xrt_error *error = staged ? run_staged(w, arguments, results, staged) : run_program(w);
+  float_mode_leave(mode);
+  if (!error && done) *done = event_ready();
+  return error;
 }
 
 const platform_ops host_ops = {

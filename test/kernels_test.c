@@ -1,8 +1,10 @@
 // The optimisations that random graphs are too small or too plain to reach: that each happens, and
 // that it keeps the values.
+#include "base/float_mode.h"
 #include "expand/expand.h"
 #include "support/model.h"
 
+#include <fenv.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -168,6 +170,12 @@ static void shifted_slices(ir_builder *b, const expr *batch, const expr *length)
       2);
 }
 
+static void gates(ir_builder *b, const expr *batch, const expr *length) {
+  const ir_node *x = sketch_input(b, XRT_F32, EXPRS(batch, length));
+  const ir_node *gate = ir_unary(b, OP_LOGISTIC, x);
+  sketch_finish(b, NODES(ir_binary(b, OP_MUL, gate, x), ir_unary(b, OP_LOG, gate)), 2);
+}
+
 // Many ties, both zeros, and now and then a NaN or an infinity.
 static float awkward(size_t argument, int64_t i) {
   float x = model_noise(argument, i);
@@ -176,19 +184,20 @@ static float awkward(size_t argument, int64_t i) {
 
 // Looking at the plan
 
-static int count(const cJSON *object, const char *list) {
-  return cJSON_GetArraySize(cJSON_GetObjectItem(object, list));
+static int count(const cJSON *object, const char *name) {
+  const cJSON *item = cJSON_GetObjectItem(object, name);
+  return cJSON_IsNumber(item) ? item->valueint : cJSON_GetArraySize(item);
 }
 
 static void expect_plan(model *build, int kernels, int slots) {
-  cJSON *plan = model_explain(build, NULL, 0);
+  cJSON *plan = model_explain(build, (xrt_compile_options){0}, 0);
   assert_int_equal(count(plan, "kernels"), kernels);
   assert_int_equal(count(plan, "slots"), slots);
   cJSON_Delete(plan);
 }
 
 static bool plan_mentions(model *build, const char *words) {
-  cJSON *plan = model_explain(build, NULL, 0);
+  cJSON *plan = model_explain(build, (xrt_compile_options){0}, 0);
   char *json = cJSON_PrintUnformatted(plan);
   bool found = strstr(json, words) != NULL;
   cJSON_free(json);
@@ -218,6 +227,21 @@ static void winograd_matches_direct_convolution(void **state) {
   MODEL_CHECK(((model_case){wide_image, .tolerance = 2e-5}), {0, 4}, {1, 0}, {1, 1}, {1, 8},
               {3, 14});
   MODEL_CHECK(((model_case){small_image, .tolerance = 2e-6}), {1}, {9});
+}
+
+static void an_exact_convolution_is_one_product(void **state) {
+  (void)state;
+  cJSON *plan = model_explain(wide_image, (xrt_compile_options){.exact = 1}, 0);
+  assert_int_equal(count(plan, "functions"), 3); // with the padding and the packing
+  cJSON_Delete(plan);
+}
+
+static void maps_over_one_shape_share_a_stage(void **state) {
+  (void)state;
+  cJSON *plan = model_explain(gates, (xrt_compile_options){0}, 0);
+  assert_int_equal(count(plan, "functions") + count(plan, "slots"), 1);
+  cJSON_Delete(plan);
+  MODEL_CHECK(((model_case){gates, .tolerance = 1e-6}), {0, 3}, {1, 1}, {7, 333});
 }
 
 static void a_small_loop_is_one_kernel(void **state) {
@@ -283,6 +307,31 @@ static void a_rows_bits_depend_on_neither_the_batch_nor_the_threads(void **state
   expect_same_bits(statistics, 100000, 100000, 0);
 }
 
+static void the_callers_float_mode_is_ignored_and_kept(void **state) {
+  (void)state;
+  xrt_client *client;
+  xrt_executable *e;
+  static const char square[] = "func.func @main(%x: tensor<f32>) -> tensor<f32> {\n"
+                               "  %y = stablehlo.multiply %x, %x : tensor<f32>\n"
+                               "  return %y : tensor<f32>\n}";
+  sketch_expect_ok(xrt_client_create(NULL, &client));
+  sketch_expect_ok(xrt_compile(client, square, strlen(square), NULL, &e));
+  float x = 1 + 0x1p-23F; // its square is just above 1 + 2^-22
+  xrt_buffer *argument, *result = NULL;
+  xrt_host_array array = {.struct_size = sizeof array, .data = &x, .dtype = XRT_F32};
+  sketch_expect_ok(xrt_buffer_from_host(xrt_client_device(client, 0), &array, &argument));
+  fesetround(FE_UPWARD);
+  uint64_t mode = float_mode_read();
+  sketch_expect_ok(xrt_execute(e, &argument, 1, &result, 1, NULL));
+  assert_int_equal((float_mode_read() ^ mode) & ~(uint64_t)FLOAT_MODE_FLAGS, 0);
+  fesetround(FE_TONEAREST);
+  assert_true(*(const float *)xrt_buffer_data(result) == 1 + 0x1p-22F);
+  xrt_buffer_release(argument);
+  xrt_buffer_release(result);
+  xrt_executable_release(e);
+  xrt_client_release(client);
+}
+
 static void expect_local_calls(const char *assembly, const char *call) {
   for (const char *at = assembly; (at = strstr(at, call)); at++) {
     char label[128];
@@ -301,7 +350,8 @@ static void whole_programs_call_only_themselves(void **state) {
       {"avx512", "\tcallq\t"}, {"avx2", "\tcallq\t"}, {"neon", "\tbl\t"}};
   for (size_t m = 0; m < COUNT_OF(models); m++) {
     for (size_t t = 0; t < COUNT_OF(targets); t++) {
-      cJSON *plan = model_explain(models[m], targets[t][0], XRT_EXPLAIN_ASSEMBLY);
+      cJSON *plan = model_explain(models[m], (xrt_compile_options){.target = targets[t][0]},
+                                  XRT_EXPLAIN_ASSEMBLY);
       const char *assembly = cJSON_GetStringValue(cJSON_GetObjectItem(plan, "assembly"));
       assert_non_null(strstr(assembly, "stage0:"));
       expect_local_calls(assembly, targets[t][1]);
@@ -315,6 +365,9 @@ int main(void) {
       cmocka_unit_test(a_network_is_one_kernel_with_no_temporaries),
       cmocka_unit_test(attention_never_holds_all_its_scores),
       cmocka_unit_test(winograd_matches_direct_convolution),
+      cmocka_unit_test(an_exact_convolution_is_one_product),
+      cmocka_unit_test(maps_over_one_shape_share_a_stage),
+      cmocka_unit_test(the_callers_float_mode_is_ignored_and_kept),
       cmocka_unit_test(a_small_loop_is_one_kernel),
       cmocka_unit_test(a_loop_updates_its_carry_in_place),
       cmocka_unit_test(long_sums_stay_accurate),

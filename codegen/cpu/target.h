@@ -9,6 +9,7 @@ typedef struct cpu_target {
   int vector_bytes;
   int registers; // vector registers
   bool runs_here;
+  bool exact; // see xrt_compile_options
 } cpu_target;
 
 // `name` may be NULL, for XRT_CPU_TARGET or else the best that the host has.

@@ -54,20 +54,19 @@ static xrt_error *after_pass(compiler *c, const char *pass, xrt_error *outcome) 
   return c->lowered ? NULL : error_prefix(ir_verify(c->graph), "after %s", pass);
 }
 
-static xrt_error *run_graph_passes(compiler *c) {
+static xrt_error *run_shared_passes(compiler *c) {
   XRT_TRY(after_pass(c, "import", NULL));
   XRT_TRY(after_pass(c, "simplify", simplify(c->graph)));
   plan_init(&c->plan, c->graph);
   c->lowered = true;
-  return NULL;
+  XRT_TRY(after_pass(c, "fuse", lower(&c->plan)));
+  return after_pass(c, "merge-maps", merge_maps(&c->plan));
 }
 
-static xrt_error *run_passes(compiler *c) {
+static xrt_error *run_cpu_passes(compiler *c) {
   plan *p = &c->plan;
-  XRT_TRY(run_graph_passes(c));
-  XRT_TRY(after_pass(c, "fuse", lower(p)));
-  XRT_TRY(after_pass(c, "merge-maps", merge_maps(p)));
-  XRT_TRY(after_pass(c, "winograd", cpu_winograd(p)));
+  XRT_TRY(run_shared_passes(c));
+  if (!c->target.exact) XRT_TRY(after_pass(c, "winograd", cpu_winograd(p)));
   XRT_TRY(after_pass(c, "shape-loops", shape_loops(p)));
   XRT_TRY(after_pass(c, "map", cpu_map(p, &c->target)));
   XRT_TRY(after_pass(c, "remove-copies", remove_copies(p)));
@@ -77,13 +76,15 @@ static xrt_error *run_passes(compiler *c) {
 
 static xrt_error *open_compiler(compiler *c, ir_graph *g, const xrt_compile_options *options) {
   *c = (compiler){.graph = g, .dump_directory = options ? options->dump_directory : NULL};
-  return cpu_target_find(options ? options->target : NULL, &g->arena, &c->target);
+  XRT_TRY(cpu_target_find(options ? options->target : NULL, &g->arena, &c->target));
+  c->target.exact = options && options->exact;
+  return NULL;
 }
 
 static void free_jit(void *code) { jit_free(code); }
 
 static xrt_error *fill_executable(compiler *c, xrt_executable *e) {
-  XRT_TRY(run_passes(c));
+  XRT_TRY(run_cpu_passes(c));
   cpu_code code = cpu_find_functions(&c->plan, &c->target);
   jit *loaded;
   XRT_TRY(cpu_load(&code, e->client->threads, &loaded));
@@ -112,8 +113,7 @@ xrt_error *compile_graph_for(xrt_client *client, ir_graph *g, const cpu_target *
 
 static xrt_error *run_gpu_passes(compiler *c, const gpu_target *target, gpu_code *code) {
   plan *p = &c->plan;
-  XRT_TRY(run_graph_passes(c));
-  XRT_TRY(after_pass(c, "fuse", lower(p)));
+  XRT_TRY(run_shared_passes(c));
   XRT_TRY(after_pass(c, "shape-loops", shape_loops(p)));
   XRT_TRY(after_pass(c, "map", gpu_map(p)));
   XRT_TRY(after_pass(c, "remove-copies", remove_copies(p)));
@@ -176,7 +176,7 @@ xrt_error *explain_graph(ir_graph *g, const xrt_compile_options *options, uint32
                          char **out) {
   compiler c;
   XRT_TRY(open_compiler(&c, g, options));
-  XRT_TRY(run_passes(&c));
+  XRT_TRY(run_cpu_passes(&c));
   cpu_code code = cpu_find_functions(&c.plan, &c.target);
   return explain_code(&code, flags, out);
 }

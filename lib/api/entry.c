@@ -1,6 +1,7 @@
 // The entry points that take a program's bytes.
 #include "api/compile.h"
 #include "api/signature.h"
+#include "base/float_mode.h"
 #include "import/import.h"
 #include "reference/reference.h"
 #include "runtime/buffer.h"
@@ -101,6 +102,7 @@ xrt_error *xrt_compile(xrt_client *client, const void *bytes, size_t size,
                        const xrt_compile_options *options, xrt_executable **out) {
   if (!out) return no_place_for_result();
   *out = NULL;
+  uint64_t mode = float_mode_enter(); // for the constants that are parsed, folded and prepared
   source *s = NULL;
   xrt_error *error = read_source(client, bytes, size, options, &s);
   if (!error && client->platform == PLATFORM_REFERENCE)
@@ -108,6 +110,7 @@ xrt_error *xrt_compile(xrt_client *client, const void *bytes, size_t size,
   else if (!error)
     error = compile_graph(client, &s->graph, &s->options, out);
   free_source(s);
+  float_mode_leave(mode);
   return error;
 }
 

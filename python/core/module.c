@@ -93,10 +93,12 @@ static bool borrow_bound(const module_state *m, PyObject *bound, request *r) {
 static bool request_read(const module_state *m, PyObject *tuple, request *r) {
   *r = (request){.options.struct_size = sizeof r->options};
   PyObject *client, *bound;
-  int allow_tf32;
-  if (!PyArg_ParseTuple(tuple, "Oy#zO!zzp", &client, &r->program, &r->size, &r->options.name,
-                        &PyTuple_Type, &bound, &r->options.batch, &r->options.target, &allow_tf32))
+  int exact, allow_tf32;
+  if (!PyArg_ParseTuple(tuple, "Oy#zO!zzpp", &client, &r->program, &r->size, &r->options.name,
+                        &PyTuple_Type, &bound, &r->options.batch, &r->options.target, &exact,
+                        &allow_tf32))
     return false;
+  r->options.exact = (uint64_t)exact;
   r->options.allow_tf32 = (uint64_t)allow_tf32;
   r->client = PyCapsule_GetPointer(client, client_name);
   return r->client && borrow_bound(m, bound, r);

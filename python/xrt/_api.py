@@ -19,6 +19,7 @@ def compile(
     threads: int | None = None,
     *,
     batch: str | None = None,
+    exact: bool = False,
     allow_tf32: bool = False,
 ) -> _core.Executable:
     """Compiles a program for all sizes at once.
@@ -29,10 +30,11 @@ def compile(
         bind: Arrays that fix arguments, by position. They are copied. A call takes the others.
         threads: How many threads a call may use. By default, one for each usable core.
         batch: The symbol that is the batch size.
+        exact: Rules out algorithms that hold only for real numbers: Winograd's convolution.
         allow_tf32: Lets a GPU round the operands of float32 products to TF32.
     """
     source = read(program, bind)
-    return _core.compile(_request(source, device, threads, batch, allow_tf32), source.unused)
+    return _core.compile(_request(source, device, threads, batch, exact, allow_tf32), source.unused)
 
 
 def explain(
@@ -42,6 +44,7 @@ def explain(
     threads: int | None = None,
     *,
     batch: str | None = None,
+    exact: bool = False,
     allow_tf32: bool = False,
     json: bool = False,
     ir: bool = False,
@@ -54,11 +57,11 @@ def explain(
     """
     source = read(program, bind)
     try:
-        request = _request(source, device, threads, batch, allow_tf32)
+        request = _request(source, device, threads, batch, exact, allow_tf32)
     except UnavailableError:
         if device != "cuda":
             raise
-        request = _request(source, "cpu", threads, batch, allow_tf32, "sm_90")
+        request = _request(source, "cpu", threads, batch, exact, allow_tf32, "sm_90")
     return _core.explain(request, json, ir, assembly)
 
 
@@ -67,6 +70,7 @@ def _request(
     device: str,
     threads: int | None,
     batch: str | None,
+    exact: bool,
     allow_tf32: bool,
     target: str | None = None,
 ) -> _core._Request:
@@ -77,7 +81,16 @@ def _request(
     if not isinstance(batch, str | None):
         raise ArgumentError(f"batch: expected the name of a symbol, got {batch!r}")
     client = _client("cuda:0" if device == "cuda" else device, threads or 0)
-    return client, program.code, program.name, program.bound_in_order(), batch, target, allow_tf32
+    return (
+        client,
+        program.code,
+        program.name,
+        program.bound_in_order(),
+        batch,
+        target,
+        exact,
+        allow_tf32,
+    )
 
 
 @cache  # executables share a client's threads and pooled memory

@@ -5,9 +5,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from ._convert import TensorType
 
-# The client, the program, its name, the bound arguments, the batch symbol, the target and TF32.
+# The client, the program, its name, the bound arguments, the batch symbol, the target and two flags.
 _Request: TypeAlias = tuple[
-    object, bytes, str | None, tuple[object, ...], str | None, str | None, bool
+    object, bytes, str | None, tuple[object, ...], str | None, str | None, bool, bool
 ]
 
 VERSION: str

@@ -153,10 +153,10 @@ xrt_buffer *model_run(model_case c, int64_t batch, int64_t length) {
   return result;
 }
 
-cJSON *model_explain(model *build, const char *target, uint32_t flags) {
+cJSON *model_explain(model *build, xrt_compile_options options, uint32_t flags) {
   void *state = open_model(build);
   char *json;
-  xrt_compile_options options = {.struct_size = sizeof options, .target = target};
+
   sketch_expect_ok(
       explain_graph(((ir_builder *)state)->graph, &options, XRT_EXPLAIN_JSON | flags, &json));
   cJSON *description = cJSON_Parse(json);

@@ -31,4 +31,4 @@ void model_check(model_case c, const int64_t sizes[][2], size_t n);
 // Compiles, and returns the first result.
 xrt_buffer *model_run(model_case c, int64_t batch, int64_t length);
 // What `xrt explain --json` would say.
-cJSON *model_explain(model *build, const char *target, uint32_t flags);
+cJSON *model_explain(model *build, xrt_compile_options options, uint32_t flags);
