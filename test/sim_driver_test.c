@@ -123,6 +123,26 @@ static void races(void **state) {
                 failed, "and others updated");
 }
 
+static void global_races(void **state) {
+  (void)state;
+  const CUresult failed = CUDA_ERROR_LAUNCH_FAILED;
+  assert_faults("st.u32 [%mine], 0; ld.u32 %r0, [%buffer];", failed, "another thread wrote it");
+  assert_faults("st.u32 [%mine], 0; bar.sync 0; ld.global.nc.u32 %r0, [%buffer];", failed,
+                "ld.global.nc may not see");
+  uint32_t words[64] = {0};
+  run_on("st.u32 [%mine], 1; ld.u32 %r0, [%mine]; bar.sync 0; ld.u32 %r0, [%buffer];", 64, words,
+         sizeof words);
+
+  Module *module = NULL;
+  Kernel *kernel = NULL;
+  OK(load_kernel("ld.u32 %r0, [seven]; st.u32 [seven], %r0;", &module, &kernel));
+  OK(launch_on(NULL, kernel, 2, 1, 0));
+  assert_int_equal(cuCtxSynchronize(), failed);
+  assert_complaint("another block wrote it");
+  xrt_sim_reset();
+  OK(cuModuleUnload(module));
+}
+
 static void divergence(void **state) {
   (void)state;
   const CUresult illegal = CUDA_ERROR_ILLEGAL_INSTRUCTION;
@@ -403,6 +423,7 @@ int main(void) {
       cmocka_unit_test(misaligned),
       cmocka_unit_test(never_written),
       cmocka_unit_test(races),
+      cmocka_unit_test(global_races),
       cmocka_unit_test(divergence),
       cmocka_unit_test(traps_and_endless_loops),
       ON_BENCH(host_and_device_pointers),

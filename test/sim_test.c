@@ -47,6 +47,8 @@ static void integers(void **state) {
       {"min.s32 %r0, -1, 1", 0xffffffff},
       {"min.u32 %r0, -1, 1", 1},
       {"max.s64 %d0, -1, 1", 1},
+      {"add.s16x2 %r0, 0x1ffff, 0x20002", 0x30001},
+      {"max.s16x2 %r0, 0x3ffff, 0x20002", 0x30002},
       {"abs.s16 %h0, -5", 5},
       {"neg.s32 %r0, 5", 0xfffffffb},
       {"add.cc.u32 %r1, -1, 1; addc.u32 %r0, 2, 3", 6},

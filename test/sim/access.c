@@ -121,6 +121,8 @@ static uint32_t take_group(const Request *r, uint32_t *lanes, Extent *e, uint64_
     uint64_t start = e->bytes - r->warp->block->shared;
     EACH_LANE (i) in_block[i] = start + offsets[i];
     check_shared(r->warp, r->in, group, in_block, r->size, r->use);
+  } else if (e->written) {
+    check_global(r->warp, r->in, group, offsets, r->size, r->use, heap_slot(address));
   }
   return group;
 }

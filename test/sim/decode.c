@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "parser.h"
+#include "warp.h"
 
 enum { MAX_PARTS = 16 };
 
@@ -243,5 +244,6 @@ void decode_instruction(Parser *p) {
   if (type_bits[in.type] == 64 && has(&in, W_v4)) reject(p, "a vector is limited to 128 bits");
   read_operands(p, &in, form->operands);
   note_store(p->kernel, &in, form);
+  p->kernel->has_fence |= in.run == run_fence;
   *APPEND(p->kernel->code, p->kernel->code_count) = in;
 }

@@ -105,11 +105,12 @@ VECTORISED void run_float(Warp *warp, const Instruction *in) {
   Lanes d[2];
   for (int half = 0; half <= is_pair(in->type); half++) {
     Reals operands[3], result;
-    for (int i = 0; i < in->source_count; i++)
+    widen(in, type, source(warp, in, 0), half, operands[0]);
+    for (int i = 1; i < in->source_count; i++)
       widen(in, type, source(warp, in, i), half, operands[i]);
+    const double *b = operands[in->source_count > 1], *c = in->source_count > 2 ? operands[2] : b;
     if (is_directed(in->mode)) fesetround(host_rounding(in->mode));
-    compute(in, operands[0], operands[in->source_count > 1], operands[in->source_count - 1],
-            result);
+    compute(in, operands[0], b, c, result);
     if (is_directed(in->mode)) fesetround(FE_TONEAREST);
     narrow(in, type, result, d[half]);
   }
@@ -166,14 +167,14 @@ void run_compare(Warp *warp, const Instruction *in) {
     compare(warp, in, which && is_pair(in->type), d[which]);
     if (which && !is_pair(in->type))
       EACH_LANE (i) d[1][i] ^= 1;
+    if (in->name == W_set)
+      EACH_LANE (i) d[which][i] *= in->type == T_f32 ? bits_of_float(1) : UINT32_MAX;
     if (in->source_count < 3) continue;
     Word logic = has(in, W_and) ? W_and : has(in, W_or) ? W_or : W_xor;
     const uint64_t *c = source(warp, in, 2);
     EACH_LANE (i)
       d[which][i] = combine_integers(logic, T_pred, d[which][i], c[i] ^ in->source_negated);
   }
-  if (in->name == W_set)
-    EACH_LANE (i) d[0][i] *= in->type == T_f32 ? bits_of_float(1) : UINT32_MAX;
   for (int which = 0; which < in->result_count; which++) put(warp, in, which, d[which]);
 }
 

@@ -43,6 +43,7 @@ const Form forms[] = {
   {"mad", "lo|hi", INTEGERS, "daaa", run_multiply, FLOW_PLAIN, 0},
   {"mad", "wide", "u16|u32|s16|s32", "waax", run_multiply, FLOW_PLAIN, 0},
   {"div|rem|min|max", "", INTEGERS, "daa", run_integer, FLOW_PLAIN, 0},
+  {"add|min|max", "", "u16x2|s16x2", "daa", run_integer_pairs, FLOW_PLAIN, 90},
   {"abs|neg", "", SIGNED, "da", run_integer, FLOW_PLAIN, 0},
   {LOGIC, "", "pred|" BITS, "daa", run_bits, FLOW_PLAIN, 0},
   {"not|cnot", "", "pred|" BITS, "da", run_bits, FLOW_PLAIN, 0},
@@ -124,8 +125,8 @@ const Form forms[] = {
   {"bar|barrier", "popc red ?cta ?aligned", "u32", "dup", NULL, FLOW_BLOCK, 0},
   {"bar|barrier", "and|or red ?cta ?aligned", "pred", "dup", NULL, FLOW_BLOCK, 0},
   {"bar", "warp sync", "", "u", run_warp_barrier, FLOW_MEMBERS, 0},
-  {"membar", "cta|gl|sys", "", "", run_nothing, FLOW_PLAIN, 0},
-  {"fence", "?sc|acq_rel cta|gpu|sys", "", "", run_nothing, FLOW_PLAIN, 0},
+  {"membar", "cta|gl|sys", "", "", run_fence, FLOW_PLAIN, 0},
+  {"fence", "?sc|acq_rel cta|gpu|sys", "", "", run_fence, FLOW_PLAIN, 0},
 
   // Warps
   {"shfl", "up|down|bfly|idx sync", "b32", "dauuu", run_shuffle, FLOW_MEMBERS, 0},

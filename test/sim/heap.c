@@ -25,6 +25,8 @@ bool heap_map(Allocation *allocation) {
 
 void heap_unmap(Allocation *allocation) {
   free(allocation->bytes);
+  free(allocation->writers);
+  allocation->writers = NULL;
   allocation->bytes = allocation->written = NULL;
 }
 

@@ -19,7 +19,9 @@ typedef struct {
   bool read_only;
   size_t size;
   uint8_t *bytes;
-  uint8_t *written; // 1 for each byte that holds a value
+  uint8_t *written;  // 1 for each byte that holds a value
+  uint32_t *writers; // the turn that last stored each byte, with `first_turn` as 1; or NULL
+  uint64_t first_turn, last_turn;
 } Allocation;
 
 extern Allocation heap[SLOT_COUNT];

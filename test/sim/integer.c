@@ -116,6 +116,17 @@ uint64_t combine_integers(Word operation, Type type, uint64_t a, uint64_t b) {
   }
 }
 
+void run_integer_pairs(Warp *warp, const Instruction *in) {
+  const uint64_t *a = source(warp, in, 0), *b = source(warp, in, 1);
+  Type type = in->type == T_s16x2 ? T_s16 : T_u16;
+  Lanes d;
+  EACH_LANE (i) {
+    uint16_t low = combine_integers(in->name, type, a[i] & 0xffff, b[i] & 0xffff);
+    d[i] = combine_integers(in->name, type, a[i] >> 16, b[i] >> 16) << 16 | low;
+  }
+  put(warp, in, 0, d);
+}
+
 // Bits
 
 static uint64_t significant_bits(uint64_t a) { return a ? 64 - __builtin_clzll(a) : 0; }

@@ -9,7 +9,7 @@
 // clang-format off
 #define SIM_TYPES(X) \
   X(pred, 1) X(b8, 8) X(b16, 16) X(b32, 32) X(b64, 64) X(u8, 8) X(u16, 16) X(u32, 32) X(u64, 64) \
-  X(s8, 8) X(s16, 16) X(s32, 32) X(s64, 64) \
+  X(u16x2, 32) X(s16x2, 32) X(s8, 8) X(s16, 16) X(s32, 32) X(s64, 64) \
   X(f16, 16) X(bf16, 16) X(f16x2, 32) X(bf16x2, 32) X(tf32, 32) X(f32, 32) X(f64, 64)
 
 // The names of instructions and of the modifiers that change what they compute.
@@ -24,7 +24,7 @@
   X(num) X(nan) X(finite) X(infinite) X(number) X(notanumber) X(normal) X(subnormal) \
   X(global) X(shared) X(local) X(const) X(param) X(v2) X(v4) X(x1) X(x2) X(x4) X(trans) \
   X(up) X(down) X(bfly) X(idx) X(all) X(any) X(uni) X(ballot) X(m16n8k8) X(m16n8k16) \
-  X(cc) X(addc) X(subc) X(volatile) X(relaxed) X(acquire)
+  X(cc) X(addc) X(subc) X(nc)
 
 typedef enum {
 #define X(name, bits) T_##name,
@@ -122,6 +122,7 @@ struct Kernel {
   int slot_count;
   unsigned max_threads, required_block[3];
   size_t max_dynamic_shared;
+  bool has_fence;
   unsigned granule; // the size of its narrowest store that can reach shared memory
 };
 

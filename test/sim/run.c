@@ -38,7 +38,8 @@ void run_trap(Warp *warp, const Instruction *in) {
   fault(warp, in, __builtin_ctz(warp->active), CUDA_ERROR_LAUNCH_FAILED, "trap");
 }
 
-void run_nothing(Warp *warp, const Instruction *in) { (void)warp, (void)in; }
+// Threads run one at a time, so memory is always in order.
+void run_fence(Warp *warp, const Instruction *in) { (void)warp, (void)in; }
 
 VECTORISED void put(Warp *warp, const Instruction *in, int which, const uint64_t *restrict values) {
   uint64_t *restrict to = warp->slots[in->results[which]];
@@ -236,12 +237,14 @@ static void pass_barrier(Machine *m, Warp *first) {
   check_barrier(m, first);
   if (waiting_at(first, 0)->result_count) reduce_at_barrier(m, waiting_at(first, 0));
   m->block.synchronised = ++m->block.now;
+  m->block.turn += m->block.threads;
   for (Warp *warp = m->warps; warp < m->warps + m->warp_count; warp++)
     warp->paths[0] = (Path){warp->paths[0].at + 1, warp->live, false};
 }
 
 static void run_block(Machine *m) {
   m->block.started = m->block.synchronised = ++m->block.now;
+  m->block.first_turn_of_block = m->block.turn += m->block.threads;
   for (bool starting = true;; starting = false) {
     Warp *waiting = NULL;
     for (Warp *warp = m->warps; warp < m->warps + m->warp_count; warp++) {
@@ -289,7 +292,10 @@ CUresult run_kernel(const Launch *launch, uint64_t branch_limit, int64_t *instru
     m->warps[i].first_thread = i * LANES;
   }
 
+  static uint64_t next_turn = 1;
+  block->turn = block->first_turn_of_launch = next_turn;
   run_grid(m, branch_limit);
+  next_turn = block->turn + block->threads;
 
   CUresult result = block->result;
   *instructions += (int64_t)block->instructions;

@@ -80,6 +80,7 @@ CUresult reach(Mark mark) {
   while (!is_reached(mark)) {
     // A wait is always for earlier work, so this chain ends.
     Stream *stream = mark.stream;
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a stream short of a mark has work left.
     while (!is_reached(stream->first->after)) stream = stream->first->after.stream;
     if (stream->busy)
       pthread_cond_wait(&progress, &driver.lock);

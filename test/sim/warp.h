@@ -48,6 +48,8 @@ typedef struct {
   uint64_t last_use[USE_COUNT];
   // The clock ticks at each barrier, of the block or of a warp.
   uint64_t now, started, synchronised;
+  // Each thread has a new turn, `turn` plus its number, between each two barriers of its block.
+  uint64_t turn, first_turn_of_block, first_turn_of_launch;
   uint64_t branches_left, instructions;
   CUresult result;
   jmp_buf failed;
@@ -92,8 +94,12 @@ uint32_t lanes_where(const uint64_t *predicate, bool negated);
 void check_shared(Warp *warp, const Instruction *in, uint32_t lanes, const uint64_t *offsets,
                   size_t size, Use use);
 
+// The same for an allocation in global memory.
+void check_global(Warp *warp, const Instruction *in, uint32_t lanes, const uint64_t *offsets,
+                  size_t size, Use use, Allocation *allocation);
+
 // integer.c
-Handler run_move, run_select, run_integer, run_carry, run_multiply, run_bits;
+Handler run_move, run_select, run_integer, run_integer_pairs, run_carry, run_multiply, run_bits;
 uint64_t combine_integers(Word operation, Type type, uint64_t a, uint64_t b);
 
 // float.c
@@ -106,4 +112,4 @@ Handler run_load, run_store, run_atomic, run_cvta, run_load_matrix;
 Handler run_shuffle, run_vote, run_match, run_redux, run_active_mask, run_warp_barrier, run_mma;
 
 // run.c
-Handler run_trap, run_nothing;
+Handler run_trap, run_fence;
