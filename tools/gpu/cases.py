@@ -57,7 +57,7 @@ def work(folder: Path, names: Sequence[str], threads: int) -> None:
         start, program = time.monotonic(), folder / "cases" / f"{name}.mlir"
         runs = case.load(folder / "cases" / f"{name}.npz")
         why = run.through_python(program, "cuda", runs)
-        if why and "must restart" in why:
+        if why and "a kernel has failed" in why:
             print(why, file=sys.stderr, flush=True)
             os._exit(1)
         verdict = PASSED
