@@ -67,7 +67,7 @@ record = @mkdir -p $(@D) && echo '$(1)' | cmp -s - $@ || echo '$(1)' > $@
 .DELETE_ON_ERROR:
 .SECONDARY: $(call objects,$(C_SOURCES))
 .PHONY: all hosts demo bench test test-c test-sanitized test-avx2 test-python test-exports \
-  test-examples test-declarations conformance conformance-cuda gpu-bundle gpu-check lint lint-layout \
+  test-examples test-ptx test-declarations conformance conformance-cuda gpu-bundle gpu-check lint lint-layout \
   lint-c lint-python format package clean help FORCE
 
 # Building
@@ -172,7 +172,7 @@ test: ## run every test and the linters; installs what is missing
 	@+$(SUBMAKE) test-c
 	@+$(SUBMAKE) test-avx2
 	@+$(SUBMAKE) test-sanitized
-	@+$(SUBMAKE) test-exports test-examples test-declarations
+	@+$(SUBMAKE) test-exports test-examples test-declarations test-ptx
 	@$(MAKE) --no-print-directory test-python conformance conformance-cuda
 	@+$(SUBMAKE) lint
 	@echo "All tests passed."
@@ -201,6 +201,9 @@ test-declarations: ## check our declarations against cuda.h and cublasLt.h, if t
 	@if test -e $(CUDA_HOME)/include/cuda.h; then $(CC) $(LANGUAGE) -Iinclude -Ilib -I. \
 	  -isystem $(CUDA_HOME)/include -fsyntax-only test/cuda/declarations.c; \
 	else echo "Skipped the check of the CUDA declarations: there is no toolkit in $(CUDA_HOME)."; fi
+
+test-ptx: all ## assemble the PTX of the conformance cases, if they and ptxas are there
+	@tools/check-ptx $(BUILD)/xrt
 
 test-python: package $(BUILD)/libcuda_sim.so ## run the tests of the Python package and of the command
 	XRT_BUILD=$(BUILD) $(VENV)/bin/pytest -q test/python

@@ -1,5 +1,5 @@
-// Each kind of GPU task gives the interpreter's results, at awkward sizes. What runs them is the
-// driver that XRT_CUDA_DRIVER names, or the machine's own.
+// Each kind of GPU task gives the interpreter's results, at awkward sizes. They run on the
+// simulated driver, unless XRT_CUDA_DRIVER names another.
 #include "api/compile.h"
 #include "codegen/gpu/plain.h"
 #include "passes/passes.h"
@@ -7,6 +7,7 @@
 #include "support/gpu_programs.h"
 #include "support/random_graph.h"
 #include "support/sketch.h"
+#include "test/cuda/fixture.h"
 
 #include <cjson/cJSON.h>
 #include <inttypes.h>
@@ -172,9 +173,8 @@ static void check_results(const gpu_program *p, xrt_client *client) {
 
 static void program_is_right(void **state) {
   check_tasks(*state);
-  xrt_client *client;
-  xrt_client_options options = {.struct_size = sizeof options, .platform = "cuda"};
-  sketch_expect_ok(xrt_client_create(&options, &client));
+  if (!getenv("XRT_CUDA_DRIVER")) simulator();
+  xrt_client *client = new_client("cuda", 1);
   check_results(*state, client);
   xrt_client_release(client);
 }

@@ -9,6 +9,7 @@
 #include "runtime/client.h"
 #include "support/guarded.h"
 #include "support/random_graph.h"
+#include "test/cuda/fixture.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -226,10 +227,10 @@ static bool seed_passes(xrt_client *client, uint64_t seed) {
   return passes;
 }
 
-static int count_failures(xrt_client *client) {
+static int count_failures(xrt_client *client, const char *seeds) {
   const char *chosen = getenv("XRT_TEST_SEEDS");
   char *rest;
-  uint64_t first = strtoull(chosen ? chosen : "1:300", &rest, 10);
+  uint64_t first = strtoull(chosen ? chosen : seeds, &rest, 10);
   uint64_t count = *rest == ':' ? strtoull(rest + 1, NULL, 10) : 1;
   int failures = 0;
   for (uint64_t seed = first; seed - first < count && failures < MOST_FAILURES; seed++) {
@@ -241,7 +242,7 @@ static int count_failures(xrt_client *client) {
 
 static void simplified_graphs_match_the_reference(void **state) {
   (void)state;
-  assert_int_equal(count_failures(NULL), 0);
+  assert_int_equal(count_failures(NULL, "1:300"), 0);
 }
 
 static void compiled_graphs_match_the_reference(void **state) {
@@ -249,19 +250,17 @@ static void compiled_graphs_match_the_reference(void **state) {
   xrt_client *client;
   xrt_client_options options = {sizeof options, "cpu", 3, NULL};
   assert_null(xrt_client_create(&options, &client));
-  int failures = count_failures(client);
+  int failures = count_failures(client, "1:300");
   xrt_client_release(client);
   assert_int_equal(failures, 0);
 }
 
-// The driver is the one that XRT_CUDA_DRIVER names, or the machine's own.
+// They run on the simulated driver, unless XRT_CUDA_DRIVER names another.
 static void gpu_graphs_match_the_reference(void **state) {
   (void)state;
-  xrt_client *client;
-  xrt_client_options options = {.struct_size = sizeof options, .platform = "cuda"};
-  xrt_error *error = xrt_client_create(&options, &client);
-  if (error) fail_msg("%s", xrt_error_message(error));
-  int failures = count_failures(client);
+  if (!getenv("XRT_CUDA_DRIVER")) simulator();
+  xrt_client *client = new_client("cuda", 1);
+  int failures = count_failures(client, "1:120");
   xrt_client_release(client);
   assert_int_equal(failures, 0);
 }

@@ -99,8 +99,8 @@ static void emit_transpose(emitter *e, body *b, transposition across) {
   for (size_t i = 0; i < across.loads.n; i++)
     t.arrays[i] =
         emitter_shared(e, across.loads.at[i]->dtype, (int64_t)TRANSPOSE_TILE * TILE_PITCH);
-  int64_t sides[IR_LIST_CAPACITY];
-  cg_value counts[IR_LIST_CAPACITY], tiles = cg_i64(g, 1);
+  int64_t sides[IR_LIST_CAPACITY] = {0};
+  cg_value counts[IR_LIST_CAPACITY] = {0}, tiles = cg_i64(g, 1);
   for (int i = 0; i < axes->n; i++) {
     sides[i] = axes->at[i] == last || axes->at[i] == across.axis ? TRANSPOSE_TILE : 1;
     counts[i] = count_tiles(g, body_index(b, axes->at[i]->limit), sides[i]);

@@ -45,7 +45,8 @@ cg_value is_aligned(body *b, const widening *w) {
 void open_lanes(body *b, const widening *w, const expr *axis, body **lanes) {
   cg *g = b->g;
   cg_value first = body_index(b, axis), loaded[MOST_LANES];
-  for (int i = 0; i < w->lanes; i++) lanes[i] = body_at(b, axis, cg_add(g, first, cg_i64(g, i)));
+  lanes[0] = body_fork(b);
+  for (int i = 1; i < w->lanes; i++) lanes[i] = body_at(b, axis, cg_add(g, first, cg_i64(g, i)));
   vec_each (each, w->loads) {
     const value *v = *each;
     cg_array at = cg_advance(g, body_tensor(b, v->tensor), body_index(lanes[0], v->index));

@@ -232,7 +232,7 @@ const gpu_program GPU_PROGRAMS[] = {
 
     {"dense_layer", dense_layer, XRT_F32, PRODUCT, "fma.rn.f32", PRODUCT_SIZES},
     {"dense_layer_tf32", dense_layer, XRT_F32, PRODUCT, "f32.tf32.tf32", PRODUCT_SIZES,
-     .allow_tf32 = true},
+     .allow_tf32 = 1},
     {"dense_layer_f16", dense_layer, XRT_F16, PRODUCT, "f32.f16.f16", PRODUCT_SIZES},
     {"by_transposed_bf16", by_transposed, XRT_BF16, PRODUCT, "f32.bf16.bf16", PRODUCT_SIZES},
     {"by_transposed_i8", by_transposed, XRT_I8, PRODUCT, "ld.shared", PRODUCT_SIZES},

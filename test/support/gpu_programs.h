@@ -14,7 +14,7 @@ typedef struct gpu_program {
   const char *instruction;              // one that its PTX holds
   int64_t sizes[MOST_PROGRAM_SIZES][2]; // awkward values of n and m, up to the first {0, 0}
   int64_t columns;                      // if not 0, m is this constant
-  bool allow_tf32;
+  uint64_t allow_tf32;                  // as in xrt_compile_options
 } gpu_program;
 
 extern const gpu_program GPU_PROGRAMS[];
