@@ -43,6 +43,7 @@ static void unknown_ptx(void **state) {
   assert_rejected("frob.b32 %r0, 1;", "kernel k, PTX line 12: unknown instruction 'frob.b32'");
   assert_rejected("add.rq.f32 %r0, %r1, %r2;", "unknown instruction");
   assert_rejected("mul.s32 %r0, %r1, %r2;", "unknown instruction");
+  assert_rejected("cvt.sat.s64.s32 %d0, %r1;", "does not fit its types");
   assert_rejected("add.s32 %r0, %d1, 1;", "has 64 bits, not 32");
   assert_rejected("add.s32 %r16, 1, 1;", "not a register");
   assert_rejected("add.s32 %r0, 1;", "expected ','");

@@ -77,13 +77,24 @@ static const Form *find_form(const Opcode *opcode, Word *mode) {
   return NULL;
 }
 
+// The rules between modifiers and types that the table of forms cannot state.
+static bool is_meaningful(const Instruction *in) {
+  Type to = in->type, from = in->source_type;
+  bool converts = in->run == run_convert;
+  if (has(in, W_v4) && type_bits[to] == 64) return false;
+  if (has(in, W_ftz) && converts) return to == T_f32 || from == T_f32;
+  if (has(in, W_ftz) && in->run == run_compare) return from != T_f64;
+  if (!has(in, W_sat) || !converts || is_float(to) || is_float(from)) return true;
+  return (is_signed(from) && !is_signed(to)) ||
+         type_bits[to] - is_signed(to) < type_bits[from] - is_signed(from);
+}
+
 static const Form *read_opcode(Parser *p, Instruction *in) {
   Opcode opcode = split_opcode(p, p->token);
   const Form *form = find_form(&opcode, &in->mode);
   if (!form) reject(p, "unknown instruction '%.*s'", TEXT(p->token));
   if (form->target > p->module->target)
     reject(p, "'%.*s' needs sm_%d", TEXT(p->token), form->target);
-  advance(p);
   in->run = form->run;
   in->flow = form->flow;
   in->name = find_word(opcode.name);
@@ -94,6 +105,8 @@ static const Form *read_opcode(Parser *p, Instruction *in) {
     in->modifiers[word / 64] |= UINT64_C(1) << word % 64;
     if (word >= W_global && word <= W_param) in->space = word;
   }
+  if (!is_meaningful(in)) reject(p, "a modifier of '%.*s' does not fit its types", TEXT(p->token));
+  advance(p);
   return form;
 }
 
@@ -241,7 +254,6 @@ void decode_instruction(Parser *p) {
     in.guard = read_register(p, exactly(1), &bits);
   }
   const Form *form = read_opcode(p, &in);
-  if (type_bits[in.type] == 64 && has(&in, W_v4)) reject(p, "a vector is limited to 128 bits");
   read_operands(p, &in, form->operands);
   note_store(p->kernel, &in, form);
   p->kernel->has_fence |= in.run == run_fence;

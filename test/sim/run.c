@@ -213,6 +213,8 @@ static void check_barrier(Machine *m, Warp *first) {
     if (ended)
       fault(warp, in, __builtin_ctz(ended), CUDA_ERROR_ILLEGAL_INSTRUCTION,
             "divergent barrier: the thread ended without reaching it");
+    if (source(warp, in, 0)[0])
+      fault(warp, in, 0, CUDA_ERROR_ILLEGAL_INSTRUCTION, "only barrier 0 is simulated");
     if (waiting_at(warp, 0) != in)
       fault(warp, in, 0, CUDA_ERROR_ILLEGAL_INSTRUCTION,
             "divergent barrier: the thread waits at line %d instead", waiting_at(warp, 0)->line);
@@ -224,9 +226,7 @@ static void reduce_at_barrier(Machine *m, const Instruction *in) {
   for (Warp *warp = m->warps; warp < m->warps + m->warp_count; warp++)
     count += __builtin_popcount(warp->live & lanes_where(source(warp, in, 1), in->source_negated));
   Lanes result;
-  fill(result, in->mode == W_popc ? count
-               : in->mode == W_or ? count > 0
-                                  : count == m->block.threads);
+  fill(result, has(in, W_popc) ? count : has(in, W_or) ? count > 0 : count == m->block.threads);
   for (Warp *warp = m->warps; warp < m->warps + m->warp_count; warp++) {
     warp->active = warp->live;
     put(warp, in, 0, result);

@@ -1,4 +1,8 @@
-// What the simulated CUDA driver offers to tests, beside the Driver API.
+// The simulated CUDA driver, and what it offers to tests beside the Driver API.
+//
+// Read driver.h for streams and handles, module.h and forms.c for the PTX that it accepts, and
+// warp.h and run.c for how kernels run. It is stricter than a device: see access.c and races.c.
+// It has no calls, no cp.async and no named barriers, and it says nothing about speed.
 //
 // It reads these from the environment in cuInit, and again in xrt_sim_reset:
 //   XRT_SIM_DEVICES=0            there is no device
