@@ -67,8 +67,8 @@ record = @mkdir -p $(@D) && echo '$(1)' | cmp -s - $@ || echo '$(1)' > $@
 .DELETE_ON_ERROR:
 .SECONDARY: $(call objects,$(C_SOURCES))
 .PHONY: all hosts demo bench test test-c test-sanitized test-avx2 test-python test-exports \
-  test-examples test-ptx test-declarations conformance conformance-cuda gpu-bundle gpu-check lint lint-layout \
-  lint-c lint-python format package clean help FORCE
+  test-examples test-ptx test-declarations conformance conformance-cuda gpu-bundle gpu-check \
+  lint lint-layout lint-c lint-python format package clean help FORCE
 
 # Building
 

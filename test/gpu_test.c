@@ -52,10 +52,10 @@ static void check_tasks(const gpu_program *p) {
 
 // What a library would be told of the program's one kernel, or "".
 static void check_plain_product(const char *name, const char *expected) {
-  const gpu_program *program = GPU_PROGRAMS;
-  while (strcmp(program->name, name) != 0) program++;
+  const gpu_program *named = GPU_PROGRAMS;
+  while (strcmp(named->name, name) != 0) named++;
   ir_graph g;
-  gpu_program_build(program, &g);
+  gpu_program_build(named, &g);
   sketch_expect_ok(simplify(&g));
   plan p;
   plan_init(&p, &g);

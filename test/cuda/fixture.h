@@ -29,11 +29,11 @@ static inline int64_t counter(const char *name) {
 }
 
 // Gives the simulator one setting that is not its default, or with NULL none.
-static inline void simulate(const char *variable, const char *value) {
+static inline void simulate(const char *variable, const char *setting) {
   static const char *previous;
   if (previous) unsetenv(previous);
   previous = variable;
-  if (variable) setenv(variable, value, true);
+  if (variable) setenv(variable, setting, true);
   SIMULATOR_FUNCTION(void (*)(void), "xrt_sim_reset")();
 }
 
