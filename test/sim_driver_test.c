@@ -43,6 +43,7 @@ static void unknown_ptx(void **state) {
   assert_rejected("frob.b32 %r0, 1;", "kernel k, PTX line 12: unknown instruction 'frob.b32'");
   assert_rejected("add.rq.f32 %r0, %r1, %r2;", "unknown instruction");
   assert_rejected("mul.s32 %r0, %r1, %r2;", "unknown instruction");
+  assert_rejected("cvt.sat.s64.s32 %d0, %r1;", "does not fit its types");
   assert_rejected("add.s32 %r0, %d1, 1;", "has 64 bits, not 32");
   assert_rejected("add.s32 %r16, 1, 1;", "not a register");
   assert_rejected("add.s32 %r0, 1;", "expected ','");
@@ -121,6 +122,26 @@ static void races(void **state) {
                 failed, "and others read");
   assert_faults(WRITE_MINE "bar.sync 0; red.shared.add.u32 [tile], 1; ld.shared.u32 %r0, [tile];",
                 failed, "and others updated");
+}
+
+static void global_races(void **state) {
+  (void)state;
+  const CUresult failed = CUDA_ERROR_LAUNCH_FAILED;
+  assert_faults("st.u32 [%mine], 0; ld.u32 %r0, [%buffer];", failed, "another thread wrote it");
+  assert_faults("st.u32 [%mine], 0; bar.sync 0; ld.global.nc.u32 %r0, [%buffer];", failed,
+                "ld.global.nc may not see");
+  uint32_t words[64] = {0};
+  run_on("st.u32 [%mine], 1; ld.u32 %r0, [%mine]; bar.sync 0; ld.u32 %r0, [%buffer];", 64, words,
+         sizeof words);
+
+  Module *module = NULL;
+  Kernel *kernel = NULL;
+  OK(load_kernel("ld.u32 %r0, [seven]; st.u32 [seven], %r0;", &module, &kernel));
+  OK(launch_on(NULL, kernel, 2, 1, 0));
+  assert_int_equal(cuCtxSynchronize(), failed);
+  assert_complaint("another block wrote it");
+  xrt_sim_reset();
+  OK(cuModuleUnload(module));
 }
 
 static void divergence(void **state) {
@@ -403,6 +424,7 @@ int main(void) {
       cmocka_unit_test(misaligned),
       cmocka_unit_test(never_written),
       cmocka_unit_test(races),
+      cmocka_unit_test(global_races),
       cmocka_unit_test(divergence),
       cmocka_unit_test(traps_and_endless_loops),
       ON_BENCH(host_and_device_pointers),
