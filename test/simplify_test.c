@@ -77,8 +77,8 @@ static void expect_becomes(ir_builder *b, const ir_node *x, const ir_node *expec
 #define BECOMES(x, expected) expect_becomes(b, x, expected, __LINE__)
 #define STAYS(x) BECOMES(x, x)
 
-static const ir_node *filled(ir_builder *b, xrt_dtype dtype, const ir_sizes *dims, double value) {
-  return ir_splat(b, ir_tensor(b, dtype, dims), scalar_from_double(dtype, value));
+static const ir_node *filled(ir_builder *b, xrt_dtype dtype, const ir_sizes *dims, double number) {
+  return ir_splat(b, ir_tensor(b, dtype, dims), scalar_from_double(dtype, number));
 }
 
 // Constants
@@ -112,9 +112,9 @@ static void splats_stay_splats_at_any_size(void **state) {
   STAYS(ir_pad(b, nine, NUMBER(nine, 0), SIZES(1, 1), SIZES(7, 400), NULL));
 }
 
-static scalar convert_splat(ir_builder *b, xrt_dtype from, xrt_dtype to, scalar value) {
+static scalar convert_splat(ir_builder *b, xrt_dtype from, xrt_dtype to, scalar bits) {
   sketch_reset(b);
-  const ir_node *x = ir_splat(b, ir_tensor(b, from, EXPRS(sketch_symbol(b, "n"))), value);
+  const ir_node *x = ir_splat(b, ir_tensor(b, from, EXPRS(sketch_symbol(b, "n"))), bits);
   scalar result = 0;
   assert_true(ir_is_splat(simplified(b, ir_convert(b, x, to)), &result));
   return result;
