@@ -6,8 +6,16 @@
 
 // The best first. A driver compiles either one's PTX for any later GPU.
 static const gpu_target TARGETS[] = {
-    {"sm_90", 90, {NVPTX, "sm_90", "+ptx78", 128}, 1 << 17, 1 << 16, false},
-    {"sm_80", 80, {NVPTX, "sm_80", "+ptx78", 128}, 1 << 17, 1 << 16, false},
+    {"sm_90",
+     90,
+     {NVPTX, "sm_90", "+ptx78", 128},
+     .ample_threads = 1 << 17,
+     .most_blocks = 1 << 16},
+    {"sm_80",
+     80,
+     {NVPTX, "sm_80", "+ptx78", 128},
+     .ample_threads = 1 << 17,
+     .most_blocks = 1 << 16},
 };
 
 bool gpu_target_is_named(const char *name) { return name && strncmp(name, "sm_", 3) == 0; }

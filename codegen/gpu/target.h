@@ -12,6 +12,7 @@ typedef struct gpu_target {
   int64_t ample_threads; // so many keep the whole device busy
   int64_t most_blocks;   // in a grid, and a power of two; a block loops over what is left
   bool allow_tf32;
+  bool rounds_in_order; // a scatter that adds or multiplies floats keeps its order, slowly
 } gpu_target;
 
 // Whether `name`, which may be NULL, is meant as a GPU's.

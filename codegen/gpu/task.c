@@ -231,10 +231,17 @@ static const expr *blocks_in_order(const scheduler *s, stage *st) {
   return expr_select(expr_offset(axis->limit, -BLOCK_THREADS), constant(s, ORDERED_BLOCKS), one);
 }
 
+static bool suits_atomics(const scheduler *s, stage *st) {
+  const value *v = st->stores.at[0].value;
+  if (!scatter_update(st) || dtype_of(v->dtype)->bytes < 4) return false;
+  bool rounds = dtype_is(v->dtype, CLASS_FLOAT) && (v->op == OP_ADD || v->op == OP_MUL);
+  return !rounds || !s->code->target->rounds_in_order;
+}
+
 static void schedule_scatter(scheduler *s, stage *st) {
   const expr *points = points_of(st, &st->axes), *blocks = ceil_by(points, BLOCK_THREADS);
   const tensor *target = st->stores.at[0].tensor;
-  if (scatter_update(st) && dtype_of(target->dtype)->bytes >= 4) {
+  if (suits_atomics(s, st)) {
     add_task(s, TASK_ATOMIC, st, blocks);
   } else if (!reads_target(st, NULL) && points->max > FEW_UPDATES) {
     add_scratch(s, st, XRT_I64, target->count);
