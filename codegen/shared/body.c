@@ -228,7 +228,8 @@ static cg_value emit_load(body *b, const value *v) {
 
   if (guard.lanes == 1) mask = mask.ref ? cg_and(g, mask, guard) : cg_splat(g, guard, b->lanes);
   cg_value indices = cg_splat(g, emit_index(b, v->index, true), b->lanes);
-  if (!mask.ref || v->tensor->count->min < 1) return cg_gather(g, array, indices, mask);
+  if (!mask.ref || !tensor_has_first_element(tensor_find(v->tensor)))
+    return cg_gather(g, array, indices, mask);
   // Idle lanes may as well read the first element, which saves a branch a lane on some targets.
   return cg_gather(g, array, cg_select(g, mask, indices, zero), none);
 }

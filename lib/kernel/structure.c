@@ -41,8 +41,9 @@ static void put_index(describer *d, const expr *e) {
 }
 
 static void put_tensor(describer *d, tensor *t) {
-  if (!introduce(d, t ? tensor_find(t) : NULL) || !t) return;
-  put(d, (uint64_t)t->dtype << 2 | (uint64_t)tensor_is_fixed(t) << 1 | (t->count->min > 0));
+  if (t) t = tensor_find(t);
+  if (!introduce(d, t) || !t) return;
+  put(d, (uint64_t)t->dtype << 2 | (uint64_t)tensor_is_fixed(t) << 1 | tensor_has_first_element(t));
 }
 
 static void put_value(describer *d, const value *v) {

@@ -36,6 +36,11 @@ static inline const expr *tensor_bytes(const tensor *t) {
 
 static inline bool tensor_is_fixed(const tensor *t) { return t->kind >= TENSOR_CONSTANT; }
 
+// Whether any point may read element 0. Of a local, only the rows of one tile exist.
+static inline bool tensor_has_first_element(const tensor *t) {
+  return t->count->min > 0 && !t->is_local;
+}
+
 typedef enum value_kind {
   VALUE_CONSTANT, // bits
   VALUE_INDEX,    // `index`, converted to the type
