@@ -372,8 +372,9 @@ static const value *dispatch(stage_builder *b, const ir_node *n, const ir_sizes 
 
 const value *compute_element(stage_builder *b, const ir_node *n, const ir_sizes *index,
                              const value *guard) {
-  if (b->gave_up || (b->inlined && b->elements.n > MOST_INLINED)) return give_up(b, n);
+  if (b->gave_up || (b->inlined && b->size > MOST_INLINED)) return give_up(b, n);
   if (b->depth == DEEPEST) return refuse(b, n, "a region on scalars may be 128 ops deep at most");
+  b->size += max_i64(op_info(n->op)->cost, 1);
   b->depth++;
   const value *v = dispatch(b, n, index, guard);
   b->depth--;

@@ -8,6 +8,7 @@ enum {
   CHEAP_SCALAR = 48, // the same for one element, which is computed outside the loops
   FOLD_COST = 1000,  // never worth repeating
   DEEPEST = 96,      // nodes in a chain within one stage, which bounds all recursion over stages
+  BULKIEST = 500,    // instructions in a stage, roughly; LLVM's time grows faster than their number
   MOST_PIECES = 4,   // of a concatenation that is computed by selects
   MOST_SLICES = 16,  // in one stage
 };
@@ -31,6 +32,7 @@ typedef struct demand {
 
 typedef struct node_facts {
   int cost;
+  double bulk;           // its share of the instructions that would lead up to it in one stage
   bool fixed;            // it depends on constants alone
   int64_t largest_input; // the bytes of the largest such constant
   bool feeds_unfixed;
@@ -105,6 +107,17 @@ static void find_facts(const fuser *f, const ir_node *n) {
     ir_nodes body = ir_schedule_block(&f->fusion->schedule, n->regions[r]);
     vec_each (inner, body) outcome(f, *inner)->in_scalar_region = true;
   }
+}
+
+// A wide tree is cut into stages from the leaves up, as a long chain is from the results down.
+static void limit_bulk(const fuser *f, const ir_node *n) {
+  if (is_always_stored(n) || is_fold(n)) return;
+  double bulk = op_info(n->op)->cost;
+  for (size_t i = 0; i < n->n_in; i++) bulk += facts(f, n->in[i])->bulk / uses(f, n->in[i]);
+  if (bulk > BULKIEST && op_is(n->op, ELEMENTWISE))
+    outcome(f, n)->stored = true;
+  else
+    facts(f, n)->bulk = bulk;
 }
 
 // Deciding
@@ -320,6 +333,7 @@ fusion fuse(const ir_graph *g, arena *a) {
   fuser f = {&result, a, arena_new(&scratch, node_facts, g->nodes.n)};
   ir_nodes live = result.schedule.live;
   vec_each (n, live) find_facts(&f, *n);
+  vec_each (n, live) limit_bulk(&f, *n);
   vec_each (n, g->main->results) outcome(&f, *n)->stored = !is_splat(*n);
   for (size_t i = live.n; i-- > 0;) decide(&f, live.at[i]);
   assign_phases(&f, &scratch);
