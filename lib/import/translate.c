@@ -220,7 +220,8 @@ static void translate_op(translator *t, const mlir_op *op) {
   vec_each (type, declared) expect_supported(t->b, *type);
   ir_nodes in = read_operands(t, op->operands);
   ir_nodes out = new_nodes(t, declared.n);
-  site s = {t, t->b, rule, op, &op->attributes, in.at, out.at, declared.at, in.n, out.n};
+  site s = {t,    t->b,  rule, op,  &op->attributes, in.at, out.at, declared.at,
+            in.n, out.n, NULL, NULL};
   apply_rule(&s, rule);
   for (size_t i = 0; i < out.n; i++) out.at[i] = conform(t, out.at[i], declared.at[i], "result");
   bind(t, op->results, out);

@@ -5,6 +5,7 @@
 // of a node that it has made, or indexes by an attribute.
 #pragma once
 
+#include "expand/complex.h"
 #include "expand/expand.h"
 #include "import/mlir.h"
 #include "import/sizes.h"
@@ -36,7 +37,17 @@ typedef struct site {
   const ir_node **in, **out;
   const mlir_type **declared; // the types of `out`
   size_t n_in, n_out;
+  // Under COMPLEX_PAIRS, the imaginary parts of `in` and `out`, or NULL if no value is complex.
+  const ir_node **in_imaginary, **out_imaginary;
 } site;
+
+// How a rule meets complex tensors. It sees only their parts, which are real, as `declared` is.
+typedef enum complex_form {
+  COMPLEX_REFUSED,
+  COMPLEX_PAIRS,   // `in` and `out` have the real parts; see operand_pair and give_pair
+  COMPLEX_BY_PART, // it is applied to the real parts, and again to the imaginary ones
+  COMPLEX_FLAT,    // each is two tensors in a row, as if it were a tuple
+} complex_form;
 
 // An op has one of the two functions.
 struct op_rule {
@@ -47,6 +58,7 @@ struct op_rule {
   // Which op is meant, where one function serves several.
   ir_op op;
   expand_function function;
+  complex_form on_complex;
 };
 
 // Each ends with an empty rule.
@@ -73,6 +85,14 @@ const mlir_region *region_of(site *s, size_t index);
 const ir_region *scalar_region(site *s, const mlir_region *region);
 // The same for the first of a custom call's `called_computations`.
 const ir_region *called_region(site *s);
+
+// translate_complex.c
+
+// For a rule of COMPLEX_PAIRS, whether or not its values are complex. A real value may be given for
+// a complex result.
+complex_node operand_pair(const site *s, size_t index);
+void give_pair(site *s, size_t index, complex_node z);
+bool result_is_complex(const site *s, size_t index);
 
 // translate_attributes.c. After an error, these give harmless values of the length asked for.
 
