@@ -175,7 +175,9 @@ typedef struct xrt_compile_options {
   const char *dump_directory;
 } xrt_compile_options;
 
-// Compiles the `size` bytes at `program`, which are StableHLO text, for all sizes at once.
+// Compiles the `size` bytes at `program` for all sizes at once. They are StableHLO text, a portable
+// artifact of StableHLO (VHLO bytecode), or what `serialize()` gives for an export from JAX; their
+// content tells which. An export takes all the flattened arguments of the exported function.
 // Ownership: the caller releases `*out`.
 // Errors: XRT_INVALID_PROGRAM, XRT_UNSUPPORTED, XRT_INVALID_ARGUMENT, XRT_UNAVAILABLE,
 // XRT_OUT_OF_MEMORY.

@@ -87,7 +87,7 @@ static void shares_equal_nodes(void **state) {
 static void names_the_place_and_keeps_the_first_error(void **state) {
   ir_builder *b = *state;
   const ir_node *x = F32(4, 768), *w = F32(512, 2);
-  b->location = (ir_location){41, 7, "dot_general"};
+  b->location = (ir_location){41, 7, "dot_general", NULL};
   ir_dot(b, x, w, (ir_dot_axes){.lhs_contracted = AXES(1), .rhs_contracted = AXES(0)}, XRT_F32);
   assert_ptr_equal(ir_unary(b, OP_NOT, x), b->poison);
   assert_string_equal(xrt_error_message(ir_finish(b, &x, 1)),
@@ -155,7 +155,7 @@ static void checks_what_it_cannot_prove(void **state) {
   ir_builder *b = *state;
   const expr *n = sketch_symbol(b, "n"), *m = sketch_symbol(b, "m");
   const ir_node *x = sketch_input(b, XRT_F32, EXPRS(n)), *y = sketch_input(b, XRT_F32, EXPRS(m));
-  b->location = (ir_location){3, 5, "add"};
+  b->location = (ir_location){3, 5, "add", NULL};
   const ir_node *sum = ir_binary(b, OP_ADD, x, y);
   ir_binary(b, OP_MUL, y, x);
   ir_slice(b, x, SIZES(9), SIZES(0), NULL);

@@ -208,7 +208,7 @@ static void names_the_place_of_an_error(void **state) {
   refuses(b, ON_X("%y = $convert %x : (T<4xf32>) -> T<4xcomplex<f32>>"), XRT_UNSUPPORTED,
           "the type complex<f32> is not supported");
   refuses(b, ON_X("%y = call @main(%x) : (T<4xf32>) -> T<4xf32>"), XRT_UNSUPPORTED, "recursion");
-  refuses(b, "ML\xEFR", XRT_UNSUPPORTED, "pass the program as text");
+  refuses(b, "ML\xEFR", XRT_INVALID_PROGRAM, "byte 4: the file is damaged or cut short");
 
   char deep[1000] = "#a = ";
   memset(deep + 5, '[', sizeof deep - 6);

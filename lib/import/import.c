@@ -5,8 +5,9 @@
 
 #include <string.h>
 
-// @main, or else the only public function.
+// The reader's choice, or else @main, or else the only public function.
 static const mlir_op *find_entry(translator *t) {
+  if (t->module->entry) return t->module->entry;
   const char *only = NULL;
   size_t n_public = 0;
   for (size_t i = 0; i < t->module->body.ops.n; i++) {
@@ -87,7 +88,7 @@ static xrt_error *translate_module(ir_graph *g, const mlir_module *module,
   ir_nodes results = {0};
   const mlir_op *entry = find_entry(&t);
   if (entry) {
-    b.location = (ir_location){entry->line, entry->column, NULL};
+    b.location = (ir_location){entry->line, entry->column, NULL, entry->file};
     results = inline_function(&t, entry, entry_arguments(&t, entry, options));
   }
   xrt_error *error = ir_finish(&b, results.at, results.n);
@@ -96,16 +97,18 @@ static xrt_error *translate_module(ir_graph *g, const mlir_module *module,
   return error;
 }
 
+static mlir_reader *reader_for(const void *program, size_t size) {
+  if (mlir_is_bytecode(program, size)) return mlir_read_bytecode;
+  return mlir_is_export(program, size) ? mlir_read_export : mlir_parse_text;
+}
+
 xrt_error *import_program(ir_graph *g, const void *program, size_t size,
                           const import_options *options) {
-  static const char bytecode_magic[] = {'M', 'L', '\xEF', 'R'};
   static const import_options defaults = {0};
-  if (size >= sizeof bytecode_magic && memcmp(program, bytecode_magic, sizeof bytecode_magic) == 0)
-    return error_new(XRT_UNSUPPORTED,
-                     "%s: MLIR bytecode is not supported; pass the program as text", g->name);
   arena scratch = arena_scratch(&g->arena);
   mlir_module module;
-  xrt_error *error = mlir_parse_text(g->name, program, size, &scratch, &g->arena, &module);
+  mlir_reader *reader = reader_for(program, size);
+  xrt_error *error = reader(g->name, program, size, &scratch, &g->arena, &module);
   if (!error) error = translate_module(g, &module, options ? options : &defaults, &scratch);
   arena_free(&scratch);
   return error;

@@ -4,6 +4,31 @@
 
 #include <string.h>
 
+mlir_type *mlir_new_type(arena *tree, mlir_type prototype) {
+  struct leaf {
+    mlir_type type;
+    const mlir_type *self;
+  } *leaf = arena_new(tree, struct leaf, 1);
+  *leaf = (struct leaf){prototype, &leaf->type};
+  if (prototype.kind != TYPE_TUPLE) leaf->type.leaves = (mlir_types){&leaf->self, 1, 1};
+  return &leaf->type;
+}
+
+xrt_dtype mlir_dtype_named(const char *name, size_t n) {
+  size_t skip = n > 2 && memcmp(name, "si", 2) == 0;
+  for (int dtype = DTYPE_LAST; dtype >= DTYPE_FIRST; dtype--) {
+    const char *own = dtype_of((xrt_dtype)dtype)->name;
+    if (strlen(own) == n - skip && memcmp(own, name + skip, n - skip) == 0) return (xrt_dtype)dtype;
+  }
+  return 0;
+}
+
+mlir_module mlir_module_of(mlir_region top, size_t n_values) {
+  const mlir_op *only = top.ops.n == 1 ? top.ops.at[0] : NULL;
+  bool is_wrapped = only && strcmp(only->name, "builtin.module") == 0 && only->regions.n == 1;
+  return (mlir_module){is_wrapped ? only->regions.at[0] : top, n_values, NULL};
+}
+
 const mlir_attr *mlir_find(const mlir_attr *dictionary, const char *name) {
   if (!dictionary || dictionary->kind != ATTR_DICTIONARY) return NULL;
   vec_each (item, dictionary->items)

@@ -8,8 +8,9 @@
 #include "base/vec.h"
 
 enum {
-  MLIR_DYNAMIC = -1,       // the size written `?`
-  MLIR_MAX_LIST = 1 << 20, // of operands, results, ops in a region, or items in an attribute
+  MLIR_DYNAMIC = -1,         // the size written `?`
+  MLIR_MAX_LIST = 1 << 20,   // of operands, results, ops in a region, or items in an attribute
+  MLIR_MAX_LEAVES = 1 << 14, // of a tuple
 };
 
 typedef struct mlir_type mlir_type;
@@ -67,6 +68,7 @@ typedef struct mlir_region {
 struct mlir_op {
   const char *name; // with its dialect
   int line, column; // from 1; 0 if unknown
+  const char *file; // the source that they count in, or NULL if that is the program's own text
   mlir_values operands, results;
   mlir_attr attributes; // a dictionary, with the properties in it
   VEC(mlir_region) regions;
@@ -75,12 +77,26 @@ struct mlir_op {
 typedef struct mlir_module {
   mlir_region body;
   size_t n_values;
+  const mlir_op *entry; // a function outside the body that calls go through, or NULL
 } mlir_module;
 
-// Reads MLIR's text, short or generic. `name` starts each message. The tree goes in `tree`, and the
-// elements of its tensors in `constants`.
-XRT_MUST_USE xrt_error *mlir_parse_text(const char *name, const char *source, size_t size,
-                                        arena *tree, arena *constants, mlir_module *out);
+// `name` starts each message. The tree goes in `tree`, and may point into `bytes`. The elements of
+// its tensors and the names of its source files go in `constants`.
+typedef xrt_error *mlir_reader(const char *name, const void *bytes, size_t size, arena *tree,
+                               arena *constants, mlir_module *out);
+
+XRT_MUST_USE mlir_reader mlir_parse_text;    // MLIR's text, short or generic
+XRT_MUST_USE mlir_reader mlir_read_bytecode; // a portable artifact of StableHLO
+XRT_MUST_USE mlir_reader mlir_read_export;   // what `serialize()` gives for an export from JAX
+bool mlir_is_bytecode(const void *bytes, size_t size);
+bool mlir_is_export(const void *bytes, size_t size);
+
+// For the readers. A new type is its own only leaf, unless it is a tuple.
+mlir_type *mlir_new_type(arena *tree, mlir_type prototype);
+// The dtype that the text calls by these `n` characters, or 0.
+xrt_dtype mlir_dtype_named(const char *name, size_t n);
+// `top` holds a file's outermost ops: a module, or else what would be in one.
+mlir_module mlir_module_of(mlir_region top, size_t n_values);
 
 // These take NULL for an attribute that is absent, and give NULL for one that is absent or wrong.
 const mlir_attr *mlir_find(const mlir_attr *dictionary, const char *name);

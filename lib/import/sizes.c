@@ -307,8 +307,9 @@ static expr_list uncommitted(sizes_reader *r, const expr *e, arena *a) {
 static void refuse_data(sizes_reader *r, const ir_node *n) {
   const char *what = n->op == OP_PARAMETER ? "a parameter" : "the result of an op";
   if (n->op != OP_PARAMETER && n->location.op) what = n->location.op;
-  ir_fail(r->b, XRT_UNSUPPORTED, "a size depends on data: on %s at line %d", what,
-          n->location.line);
+  int line = n->location.line;
+  const char *where = line ? arena_format(&r->b->graph->arena, " at line %d", line) : "";
+  ir_fail(r->b, XRT_UNSUPPORTED, "a size depends on data: on %s%s", what, where);
 }
 
 const expr *sizes_commit(sizes_reader *r, const expr *size) {

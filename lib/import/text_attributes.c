@@ -4,18 +4,8 @@
 
 // Types
 
-static mlir_type *type_new(parser *p, mlir_type prototype) {
-  struct leaf {
-    mlir_type type;
-    const mlir_type *self;
-  } *leaf = arena_new(p->tree, struct leaf, 1);
-  *leaf = (struct leaf){prototype, &leaf->type};
-  if (prototype.kind != TYPE_TUPLE) leaf->type.leaves = (mlir_types){&leaf->self, 1, 1};
-  return &leaf->type;
-}
-
 static const mlir_type *unsupported_type(parser *p, const char *name) {
-  return type_new(p, (mlir_type){.kind = TYPE_UNSUPPORTED, .name = name});
+  return mlir_new_type(p->tree, (mlir_type){.kind = TYPE_UNSUPPORTED, .name = name});
 }
 
 // Finishes a type that XRT lacks, which began at `start`, and names it as the text does.
@@ -23,13 +13,6 @@ static const mlir_type *parse_other_type(parser *p, const char *start) {
   if (parser_next(p) == '<') parser_skip_brackets(p);
   token spelling = {start, p->error ? 0 : (size_t)min_i64(p->at - start, 80)};
   return unsupported_type(p, token_string(p, spelling));
-}
-
-static xrt_dtype dtype_named(token name) {
-  if (name.n > 2 && memcmp(name.at, "si", 2) == 0) name = (token){name.at + 1, name.n - 1};
-  for (int dtype = DTYPE_LAST; dtype >= DTYPE_FIRST; dtype--)
-    if (token_is(name, dtype_of((xrt_dtype)dtype)->name)) return (xrt_dtype)dtype;
-  return 0;
 }
 
 static int64_t parse_dimension(parser *p) {
@@ -64,9 +47,11 @@ static const mlir_type *parse_tensor_type(parser *p) {
     expect_times(p);
   }
   token element = parser_next(p) == '!' ? parse_name(p) : parse_word(p);
-  mlir_type tensor = {.kind = TYPE_TENSOR, .dtype = dtype_named(element), .rank = rank};
+  mlir_type tensor = {.kind = TYPE_TENSOR, .rank = rank};
+  tensor.dtype = mlir_dtype_named(element.at, element.n);
   tensor.dims = arena_copy(p->tree, dims, (size_t)rank * sizeof *dims);
-  const mlir_type *type = tensor.dtype ? type_new(p, tensor) : parse_other_type(p, element.at);
+  const mlir_type *type =
+      tensor.dtype ? mlir_new_type(p->tree, tensor) : parse_other_type(p, element.at);
   if (parser_accept(p, ",")) parse_attribute(p); // an encoding: bounds, which change no value
   parser_expect(p, ">");
   return is_unranked ? unsupported_type(p, "tensor<*x...>, which has no rank,") : type;
@@ -83,13 +68,12 @@ static mlir_types parse_types_until(parser *p, const char *close) {
 }
 
 static const mlir_type *parse_tuple_type(parser *p) {
-  enum { MAX_LEAVES = 1 << 14 };
   parser_expect(p, "<");
-  mlir_type *tuple = type_new(p, (mlir_type){.kind = TYPE_TUPLE});
+  mlir_type *tuple = mlir_new_type(p->tree, (mlir_type){.kind = TYPE_TUPLE});
   tuple->parts = parse_types_until(p, ">");
   vec_each (part, tuple->parts) {
-    if (tuple->leaves.n + (*part)->leaves.n > MAX_LEAVES) {
-      parser_fail(p, XRT_UNSUPPORTED, "a tuple holds more than %d tensors", MAX_LEAVES);
+    if (tuple->leaves.n + (*part)->leaves.n > MLIR_MAX_LEAVES) {
+      parser_fail(p, XRT_UNSUPPORTED, "a tuple holds more than %d tensors", MLIR_MAX_LEAVES);
       break;
     }
     vec_each (leaf, (*part)->leaves) vec_push(p->tree, &tuple->leaves, *leaf);
@@ -116,7 +100,8 @@ static const mlir_type *parse_function_type(parser *p) {
   parse_types_until(p, ")");
   parser_expect(p, "->");
   mlir_types results = parse_result_types(p);
-  return type_new(p, (mlir_type){.kind = TYPE_FUNCTION, .parts = results, .name = "function"});
+  return mlir_new_type(p->tree,
+                       (mlir_type){.kind = TYPE_FUNCTION, .parts = results, .name = "function"});
 }
 
 static const mlir_type *parse_any_type(parser *p) {

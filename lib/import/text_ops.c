@@ -166,10 +166,10 @@ static void parse_alias(parser *p) {
                      : parse_attribute(p);
 }
 
-xrt_error *mlir_parse_text(const char *name, const char *source, size_t size, arena *tree,
+xrt_error *mlir_parse_text(const char *name, const void *bytes, size_t size, arena *tree,
                            arena *constants, mlir_module *out) {
   parser p = {.name = name, .tree = tree, .constants = constants, .definitions = {.arena = tree}};
-  p.begin = p.at = size ? source : "";
+  p.begin = p.at = size ? bytes : "";
   p.end = p.begin + size;
   if (parser_accept(&p, "\xEF\xBB\xBF")) p.begin = p.at;
 
@@ -181,8 +181,6 @@ xrt_error *mlir_parse_text(const char *name, const char *source, size_t size, ar
     else
       parse_op(&p, &top);
   }
-  const mlir_op *only = top.ops.n == 1 ? top.ops.at[0] : NULL;
-  bool is_wrapped = only && strcmp(only->name, "builtin.module") == 0 && only->regions.n == 1;
-  *out = (mlir_module){is_wrapped ? only->regions.at[0] : top, p.n_values};
+  *out = mlir_module_of(top, p.n_values);
   return p.error;
 }

@@ -51,7 +51,7 @@ static void enter_functions(translator *t) {
     const char *name = mlir_string(mlir_find(&op->attributes, "sym_name"));
     if (!name || strcmp(op->name, "func.func") != 0) continue;
     if (look_up(&t->functions, name)) {
-      t->b->location = (ir_location){op->line, op->column, NULL};
+      t->b->location = (ir_location){op->line, op->column, NULL, op->file};
       ir_fail(t->b, XRT_INVALID_PROGRAM, "@%s is defined twice", name);
       return;
     }
@@ -211,7 +211,7 @@ static const op_rule *rule_for(const translator *t, const char *name) {
 static void translate_op(translator *t, const mlir_op *op) {
   const op_rule *rule = rule_for(t, op->name);
   // A node's location outlives the tree, so it takes the rule's name.
-  t->b->location = (ir_location){op->line, op->column, rule ? rule->name : NULL};
+  t->b->location = (ir_location){op->line, op->column, rule ? rule->name : NULL, op->file};
   if (!rule) {
     ir_fail(t->b, XRT_UNSUPPORTED, "the op %s is not supported", op->name);
     return;
@@ -288,7 +288,7 @@ ir_nodes inline_function(translator *t, const mlir_op *function, ir_nodes argume
 
   ir_location outer = t->b->location;
   const mlir_op *last = body->ops.at[body->ops.n - 1];
-  t->b->location = (ir_location){last->line, last->column, "return"};
+  t->b->location = (ir_location){last->line, last->column, "return", last->file};
   results = conform_all(t, results, result_types(t, function), "result");
   t->b->location = outer;
   return results;

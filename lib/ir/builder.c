@@ -48,12 +48,8 @@ xrt_error *ir_finish(ir_builder *b, const ir_node *const *results, size_t n) {
 // Errors
 
 const char *ir_place(ir_builder *b) {
-  text t = {.arena = &b->graph->arena};
-  text_add(&t, "%s", b->graph->name);
-  if (b->location.line) text_add(&t, ":%d", b->location.line);
-  if (b->location.line && b->location.column) text_add(&t, ":%d", b->location.column);
-  if (b->location.op) text_add(&t, ": %s", b->location.op);
-  return arena_format(t.arena, "%s: ", text_string(&t));
+  arena *a = &b->graph->arena;
+  return arena_format(a, "%s: ", ir_location_string(a, b->graph, b->location));
 }
 
 static void record_error(ir_builder *b, xrt_error *error) {

@@ -10,6 +10,16 @@ void ir_graph_init(ir_graph *g, reserve *r, const char *name) {
   expr_pool_init(&g->exprs, &g->arena);
 }
 
+const char *ir_location_string(arena *a, const ir_graph *g, ir_location location) {
+  text t = {.arena = a};
+  text_add(&t, "%s", g->name);
+  if (location.file) text_add(&t, ": %s", location.file);
+  if (location.line) text_add(&t, ":%d", location.line);
+  if (location.line && location.column) text_add(&t, ":%d", location.column);
+  if (location.op) text_add(&t, ": %s", location.op);
+  return text_string(&t);
+}
+
 void ir_graph_free(ir_graph *g) { arena_free(&g->arena); }
 
 // Walks

@@ -62,6 +62,7 @@ typedef struct ir_attrs {
 typedef struct ir_location {
   int line, column; // from 1; 0 if unknown
   const char *op;   // the source's name for the op, or NULL
+  const char *file; // the source that `line` counts in, or NULL if that is the program itself
 } ir_location;
 
 typedef struct ir_region ir_region;
@@ -132,6 +133,8 @@ typedef struct ir_graph {
 
 void ir_graph_init(ir_graph *g, reserve *r, const char *name);
 void ir_graph_free(ir_graph *g);
+// "model.mlir:41:7: dot_general", or "model.jax: model.py:41:7: dot_general"
+const char *ir_location_string(arena *a, const ir_graph *g, ir_location location);
 
 // The nodes that the results of `region` need, in id order, those of inner regions included.
 // The parameters of every region reached are among them, used or not.

@@ -24,10 +24,11 @@ const value *give_up(stage_builder *b, const ir_node *n) {
 
 static const value *refuse(stage_builder *b, const ir_node *n, const char *why) {
   lowering *l = b->lowering;
+  ir_location at = n->location;
+  if (!at.op) at.op = op_info(n->op)->name;
   if (!l->error && !b->inlined)
-    l->error =
-        error_new(XRT_UNSUPPORTED, "%s:%d:%d: %s: %s", l->plan->graph->name, n->location.line,
-                  n->location.column, n->location.op ? n->location.op : op_info(n->op)->name, why);
+    l->error = error_new(XRT_UNSUPPORTED, "%s: %s",
+                         ir_location_string(scratch(b), l->plan->graph, at), why);
   return give_up(b, n);
 }
 

@@ -23,7 +23,8 @@ def compile(
     """Compiles a program for all sizes at once.
 
     Args:
-        program: StableHLO as text, bytes or a path, or a `jax.export.Exported`.
+        program: StableHLO text, VHLO bytecode or a serialised JAX export, given as text, bytes or
+            a path; or a `jax.export.Exported`.
         device: "cpu", or "reference" for the plain interpreter.
         bind: Arrays that fix arguments, by position. They are copied. A call takes the others.
         threads: How many threads a call may use. By default, one for each usable core.
