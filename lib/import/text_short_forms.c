@@ -30,12 +30,15 @@ static const char *generic_name(const char *op, const char *keyword) {
       {"stablehlo.dynamic_broadcast_in_dim", "dims", "broadcast_dimensions"},
       {"stablehlo.dynamic_iota", "dim", "iota_dimension"},
       {"stablehlo.dynamic_slice", "sizes", "slice_sizes"},
+      {"stablehlo.fft", "length", "fft_length"},
+      {"stablehlo.fft", "type", "fft_type"},
       {"stablehlo.get_dimension_size", "dim", "dimension"},
       {"stablehlo.iota", "dim", "iota_dimension"},
       {"stablehlo.pad", "high", "edge_padding_high"},
       {"stablehlo.pad", "interior", "interior_padding"},
       {"stablehlo.pad", "low", "edge_padding_low"},
       {"stablehlo.reverse", "dims", "dimensions"},
+      {"stablehlo.rng_bit_generator", "algorithm", "rng_algorithm"},
       {"stablehlo.transpose", "dims", "permutation"},
   };
   for (size_t i = 0; i < COUNT_OF(renamings); i++)

@@ -60,7 +60,8 @@ static void enter_functions(translator *t) {
 }
 
 void translator_init(translator *t, ir_builder *b, const mlir_module *module, arena *scratch) {
-  static const op_rule *const lists[] = {math_rules, movement_rules, sum_rules, control_rules};
+  static const op_rule *const lists[] = {math_rules,    movement_rules, sum_rules,
+                                         control_rules, algebra_rules,  signal_rules};
   *t = (translator){.b = b, .arena = scratch, .module = module};
   t->rules.arena = t->functions.arena = scratch;
   t->values = arena_try_alloc(scratch, module->n_values * sizeof *t->values);

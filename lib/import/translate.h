@@ -63,6 +63,7 @@ struct op_rule {
 
 // Each ends with an empty rule.
 extern const op_rule math_rules[], movement_rules[], sum_rules[], control_rules[];
+extern const op_rule algebra_rules[], signal_rules[];
 
 // translate.c
 
@@ -106,6 +107,10 @@ int read_axis(site *s, const mlir_attr *from, const char *name, int limit, int64
 // Each is below IR_MAX_RANK. There are none if the attribute is absent.
 ir_axes read_axes(site *s, const mlir_attr *from, const char *name);
 const mlir_attr *read_dictionary(site *s, const char *name);
+// The position of an enumeration's member among `names`, which end with NULL.
+int read_choice(site *s, const char *name, const char *const *names);
+// A dimension of a result, as it is declared or as a custom call's shape operand gives it.
+const expr *result_size(site *s, size_t result, int axis);
 // The dimensions of a result that must be declared static.
 ir_sizes declared_dims(site *s);
 

@@ -1,6 +1,8 @@
 // Reads and checks what an op says of itself: its attributes, and its operands that hold sizes.
 #include "import/translate.h"
 
+#include <string.h>
+
 static void refuse(site *s, const mlir_attr *attr, const char *name, const char *expected) {
   if (attr)
     ir_fail(s->b, XRT_INVALID_PROGRAM, "expected %s to be %s", name, expected);
@@ -56,6 +58,32 @@ const mlir_attr *read_dictionary(site *s, const char *name) {
   const mlir_attr *attr = mlir_find(s->attributes, name);
   if (!attr || attr->kind != ATTR_DICTIONARY) refuse(s, attr, name, "a set of named fields");
   return attr;
+}
+
+int read_choice(site *s, const char *name, const char *const *names) {
+  const mlir_attr *attr = mlir_find(s->attributes, name);
+  const char *given = mlir_string(attr);
+  text all = {.arena = s->t->arena};
+  for (int i = 0; names[i]; i++) {
+    if (given && strcmp(given, names[i]) == 0) return i;
+    text_add(&all, "%s%s", i == 0 ? "" : names[i + 1] ? ", " : " or ", names[i]);
+  }
+  refuse(s, attr, name, text_string(&all));
+  return 0;
+}
+
+const expr *result_size(site *s, size_t result, int axis) {
+  const mlir_type *type = s->declared[result];
+  if (type->dims[axis] != MLIR_DYNAMIC) return ir_int(s->b, type->dims[axis]);
+  mlir_values operands = s->op->operands;
+  ir_nodes shape = {0};
+  if (mlir_find(s->attributes, "indices_of_shape_operands") && operands.n >= s->n_out)
+    shape = s->t->values[operands.at[operands.n - s->n_out + result].id];
+  if (shape.n == 1 && dtype_is(ir_dtype(shape.at[0]), CLASS_INTEGER) &&
+      expr_is(shape.at[0]->type->count, type->rank))
+    return sizes_commit(&s->t->sizes, sizes_read(&s->t->sizes, shape.at[0], axis));
+  ir_fail(s->b, XRT_INVALID_PROGRAM, "expected result dimension %d to be static", axis);
+  return ir_int(s->b, 0);
 }
 
 ir_sizes declared_dims(site *s) {

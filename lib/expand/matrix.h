@@ -1,0 +1,95 @@
+// The notation in which linear algebra and Fourier transforms are written.
+//
+// Every value is a stack of matrices, [batch, rows, columns], or else a scalar. A vector is a
+// matrix of one row or one column. An axis of static size 1 is stretched to suit the other operand,
+// so a column times a row is their outer product. Indices are i64.
+#pragma once
+
+#include "expand/complex.h"
+
+typedef complex_node matrix;
+
+enum { BATCH, ROWS, COLUMNS };
+
+// Shapes
+
+// 1 for a scalar, so it is safe to ask of the poison node.
+const expr *mx_size(ir_builder *b, matrix x, int axis);
+// The shape of a stack as deep as `x`.
+ir_sizes mx_shape(ir_builder *b, matrix x, const expr *rows, const expr *columns);
+matrix mx_reshape(ir_builder *b, matrix x, ir_sizes dims);
+matrix mx_stretch(ir_builder *b, matrix x, ir_sizes dims);
+// Cuts or pads with zeros the end of an axis.
+matrix mx_resize(ir_builder *b, matrix x, int axis, const expr *size);
+matrix mx_transpose(ir_builder *b, matrix x);
+matrix mx_adjoint(ir_builder *b, matrix x);
+
+// Elements
+
+// A scalar of the element type of `like`.
+const ir_node *mx_number(ir_builder *b, const ir_node *like, double value);
+// Stacks that are complex if `like` is.
+matrix mx_zeros(ir_builder *b, matrix like, ir_sizes dims);
+matrix mx_identity(ir_builder *b, matrix like, ir_sizes dims);
+// The position along an axis of `x`; its other axes have size 1.
+const ir_node *mx_index(ir_builder *b, matrix x, int axis);
+
+// On real values.
+const ir_node *mx_op(ir_builder *b, ir_op op, const ir_node *x, const ir_node *y);
+const ir_node *mx_op_number(ir_builder *b, ir_op op, const ir_node *x, double y);
+const ir_node *mx_pick(ir_builder *b, const ir_node *test, const ir_node *x, const ir_node *y);
+
+matrix mx_add(ir_builder *b, matrix x, matrix y);
+matrix mx_subtract(ir_builder *b, matrix x, matrix y);
+matrix mx_multiply(ir_builder *b, matrix x, matrix y);
+matrix mx_divide(ir_builder *b, matrix x, matrix y);
+matrix mx_scale(ir_builder *b, matrix x, const ir_node *factor);
+matrix mx_select(ir_builder *b, const ir_node *test, matrix x, matrix y);
+// `x` where `test` holds, and 0 elsewhere.
+matrix mx_mask(ir_builder *b, const ir_node *test, matrix x);
+matrix mx_nan_unless(ir_builder *b, const ir_node *test, matrix x);
+matrix mx_convert(ir_builder *b, matrix x, xrt_dtype dtype);
+
+// Sums
+
+// The fold by ADD, MAX, MIN or OR along an axis, which is kept with size 1. MAX is at least 0.
+const ir_node *mx_fold(ir_builder *b, ir_op op, const ir_node *x, int axis);
+matrix mx_product(ir_builder *b, matrix x, matrix y);
+// For each matrix, the power of two at or below its largest part. Dividing by it is exact, and
+// makes squares safe. It is never 0, and is infinite if an element is not finite.
+const ir_node *mx_magnitude(ir_builder *b, matrix x);
+
+// Indexing
+
+// Row or column `i`, a scalar.
+matrix mx_line(ir_builder *b, matrix x, int axis, const ir_node *i);
+matrix mx_set_line(ir_builder *b, matrix x, int axis, const ir_node *i, matrix line);
+// The rows that a column of indices names, in each matrix.
+matrix mx_take_rows(ir_builder *b, matrix x, const ir_node *rows);
+// The column of x[rows[i], columns[i]].
+matrix mx_take(ir_builder *b, matrix x, const ir_node *rows, const ir_node *columns);
+
+// Loops
+
+enum { MX_MAX_CARRIES = 8 };
+
+typedef struct mx_loop {
+  const ir_node *i;     // the counter, from 0
+  const ir_node *go_on; // if the body sets this bool scalar, false ends the loop early
+  ir_builder *b;
+  const expr *count;
+  const ir_node **variables[MX_MAX_CARRIES];
+  const ir_node *inits[MX_MAX_CARRIES + 2];
+  size_t n;
+} mx_loop;
+
+// Builds a while that runs `count` times. The rest are the addresses of the variables that its body
+// assigns, which then hold the last values. One that is NULL, as an imaginary part may be, stays
+// so.
+//
+//   MX_FOR (step, b, n, &x.re, &x.im) x = mx_multiply(b, x, mx_line(b, y, ROWS, step.i));
+#define MX_FOR(loop, builder, times, ...)                                                          \
+  for (mx_loop loop = {.b = (builder), .count = (times), .variables = {__VA_ARGS__}};              \
+       mx_loop_turn(&(loop));)
+// Opens the body and says so; the next call closes it.
+bool mx_loop_turn(mx_loop *l);
