@@ -175,7 +175,17 @@ static void branch_by(site *s, const ir_node *index) {
   for (size_t i = 0; i < s->n_out; i++) s->out[i] = ir_get(s->b, tuple, i);
 }
 
-static void branch_by_index(site *s) { branch_by(s, s->in[0]); }
+// A module for several platforms branches on a constant, and the branches of the others may call
+// what XRT lacks. So only the one that is taken is read. Out of range, that is the last.
+static void branch_by_index(site *s) {
+  size_t n = s->op->regions.n;
+  scalar index = 0;
+  if (!expect_scalar(s->b, s->in[0], XRT_I32, "the index")) return;
+  if (n && ir_is_splat(s->in[0], &index))
+    give(s, inline_region(s->t, region_of(s, index < n ? index : n - 1), new_nodes(s->t, 0)));
+  else
+    branch_by(s, s->in[0]);
+}
 
 static void branch_by_test(site *s) {
   if (expect_scalar(s->b, s->in[0], XRT_BOOL, "the condition") &&

@@ -101,6 +101,12 @@ def assert_same(got, want):
 # Usage
 
 
+def test_a_serialised_export_is_known_by_its_content():
+    shift = np.arange(4, dtype=np.float32)
+    (y,) = run((ROOT / "test/fixtures/sums.jax").read_bytes(), X, shift)
+    assert_same(y, X.cumsum(axis=0) + shift[1:])
+
+
 def test_version_is_the_headers():
     (version,) = re.findall(r'XRT_VERSION "(.+)"', (ROOT / "include/xrt.h").read_text())
     assert output(xrt("--version")) == f"xrt {version}\n"

@@ -123,6 +123,13 @@ def test_forms_of_a_program(tmp_path: Path) -> None:
         xrt.compile(str(tmp_path / "missing.mlir"))
 
 
+def test_a_serialised_export_runs_at_any_size() -> None:
+    exe = xrt.compile((Path(__file__).parents[1] / "fixtures/sums.jax").read_bytes())
+    for rows, columns in ((1, 1), (5, 3)):
+        x, shift = numbers(rows, columns), numbers(columns + 1)
+        assert_same(exe(x, shift)[0], x.cumsum(axis=0) + shift[1:])
+
+
 def test_bound_arrays_are_copied() -> None:
     w = np.asfortranarray(W)
     references = sys.getrefcount(w)
