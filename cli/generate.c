@@ -41,6 +41,8 @@ static void fill(void *data, xrt_dtype dtype, size_t count, uint64_t *state) {
     case XRT_BF16: ((uint16_t *)data)[i] = bits_of(random_float(random)) >> 16; break;
     case XRT_F32: ((float *)data)[i] = random_float(random); break;
     case XRT_F64: ((double *)data)[i] = random_float(random); break;
+    case XRT_C64: ((float *)data)[2 * i] = random_float(random); break;
+    case XRT_C128: ((double *)data)[2 * i] = random_float(random); break;
     default:
       if (is_integer) ((uint8_t *)data)[i * size + low_byte] = random >> 29;
     }

@@ -140,6 +140,7 @@ static bool parse_descr(scanner s, npy_array *array, bool *swapped) {
   int64_t size;
   if (!scan_size(&s, &size) || s.at != s.end || size == 0) return false;
   array->item_size = size;
+  if (kind == 'f' && size == 1) kind = RAW; // how NumPy saves ml_dtypes' float8_e5m2
   array->dtype = kind == RAW ? 0 : find_dtype(kind, size);
   return kind == RAW || array->dtype;
 }

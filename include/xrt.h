@@ -55,7 +55,8 @@ XRT_API void xrt_error_release(xrt_error *error);
 
 // Element types
 
-// In memory, a bool is one byte that holds 0 or 1, and a 4-bit integer is the low half of a byte.
+// In memory, a bool is one byte that holds 0 or 1, and a type of 4 or 6 bits is the low bits of
+// a byte. A complex number is its real part and then its imaginary one, both f32 or both f64.
 // Later releases may add types.
 typedef enum xrt_dtype {
   XRT_BOOL = 1,
@@ -72,7 +73,20 @@ typedef enum xrt_dtype {
   XRT_F16 = 12,
   XRT_BF16 = 13,
   XRT_F32 = 14,
-  XRT_F64 = 15
+  XRT_F64 = 15,
+  XRT_F8E4M3FN = 16,
+  XRT_F8E5M2 = 17,
+  XRT_F8E4M3FNUZ = 18,
+  XRT_F8E5M2FNUZ = 19,
+  XRT_F8E4M3B11FNUZ = 20,
+  XRT_F8E4M3 = 21,
+  XRT_F8E3M4 = 22,
+  XRT_F8E8M0FNU = 23,
+  XRT_F6E2M3FN = 24,
+  XRT_F6E3M2FN = 25,
+  XRT_F4E2M1FN = 26,
+  XRT_C64 = 27,
+  XRT_C128 = 28
 } xrt_dtype;
 
 // The name that NumPy or ml_dtypes gives the type, such as "float32". NULL for an unknown type.

@@ -14,7 +14,7 @@ static void types_have_names_and_sizes(void **state) {
   assert_int_equal(xrt_dtype_size(XRT_I4), 1);
   assert_int_equal(xrt_dtype_size(XRT_F64), 8);
   assert_null(xrt_dtype_name((xrt_dtype)0));
-  assert_int_equal(xrt_dtype_size((xrt_dtype)(DTYPE_LAST + 1)), 0);
+  assert_int_equal(xrt_dtype_size((xrt_dtype)(DTYPE_LAST_COMPLEX + 1)), 0);
   assert_int_equal(dtype_integer(16, false), XRT_U16);
   assert_int_equal(dtype_accumulator(XRT_F16), XRT_F32);
   assert_int_equal(dtype_accumulator(XRT_I8), XRT_I8);

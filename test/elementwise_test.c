@@ -23,18 +23,29 @@ static void add(kernel_list *list, element_kernel k) {
   list->at[list->n++] = k;
 }
 
+// The small floats share all their code but the conversions from and to f32. So each has those,
+// and they take turns at the rest.
+static bool has_its_turn(int dtype, int task) {
+  enum { TURNS = 11 };
+  return !dtype_is_small_float(dtype) || (dtype + task) % TURNS == 0;
+}
+
 static void add_ops(kernel_list *list, int lanes) {
   for (ir_op op = 0; op < OP_COUNT; op++)
     for (int dtype = DTYPE_FIRST; dtype <= DTYPE_LAST; dtype++)
-      if (element_op_takes(op, dtype) && !op_is(op, RETYPES))
+      if (element_op_takes(op, dtype) && !op_is(op, RETYPES) &&
+          has_its_turn(dtype, (int)op + lanes))
         add(list, element_kernel_of(op, dtype, lanes));
 }
 
 static void add_conversions(kernel_list *list, int lanes) {
   for (int from = DTYPE_FIRST; from <= DTYPE_LAST; from++)
     for (int to = DTYPE_FIRST; to <= DTYPE_LAST; to++) {
-      add(list, (element_kernel){.op = OP_CONVERT, .dtype = from, .result = to, .lanes = lanes});
-      if (from != to && dtype_of(from)->bits == dtype_of(to)->bits)
+      bool is_due = has_its_turn(from, to + lanes) && has_its_turn(to, from + lanes);
+      if (is_due || from == XRT_F32 || to == XRT_F32)
+        add(list, (element_kernel){.op = OP_CONVERT, .dtype = from, .result = to, .lanes = lanes});
+      if ((is_due || dtype_of(from)->bits < 8) && from != to &&
+          dtype_of(from)->bits == dtype_of(to)->bits)
         add(list, (element_kernel){.op = OP_BITCAST, .dtype = from, .result = to, .lanes = lanes});
     }
 }
@@ -56,7 +67,7 @@ static scalar float_edge(xrt_dtype dtype, int index) {
   size_t i = index / 2;
   scalar x =
       i < COUNT_OF(VALUES) ? scalar_from_double(dtype, VALUES[i]) : patterns[i - COUNT_OF(VALUES)];
-  return x | (scalar)(index % 2) << (dtype_of(dtype)->bits - 1);
+  return (x | (scalar)(index % 2) << (dtype_of(dtype)->bits - 1)) & all_bits(dtype);
 }
 
 static scalar integer_edge(xrt_dtype dtype, int index) {
@@ -69,8 +80,8 @@ static scalar integer_edge(xrt_dtype dtype, int index) {
 
 // A few leading bits, then zeros, then perhaps a trace: a tie, or nearly one, for a narrower type.
 static scalar near_tie(random_source *r, xrt_dtype dtype) {
-  static const int KEPT[] = {9, 12, 25, 54};
-  int kept = KEPT[random_int(r, 0, 3)];
+  static const int KEPT[] = {2, 3, 4, 5, 6, 9, 12, 25, 54};
+  int kept = KEPT[random_int(r, 0, COUNT_OF(KEPT) - 1)];
   scalar digits = random_bits(r) >> (64 - kept) | UINT64_C(1) << (kept - 1) | 1;
   scalar x = dtype_is(dtype, CLASS_FLOAT)
                  ? scalar_from_double(dtype, ldexp((double)digits, random_int(r, -26, 16) - kept))
@@ -100,7 +111,7 @@ static scalar allowed_ulps(const element_kernel *k) {
                                       OP_TAN,   OP_ERF,      OP_POW,  OP_ATAN2};
   for (size_t i = 0; i < COUNT_OF(APPROXIMATE); i++)
     if (k->op == APPROXIMATE[i] && dtype_is(k->dtype, CLASS_FLOAT))
-      return dtype_of(k->dtype)->bits == 16 ? 1 : 4;
+      return dtype_of(k->dtype)->bits <= 16 ? 1 : 4;
   return 0;
 }
 

@@ -205,8 +205,8 @@ static void names_the_place_of_an_error(void **state) {
           "model.mlir:2:3: the op stablehlo.cholesky is not supported");
   refuses(b, ON_X("%y = $custom_call @mine(%x) : (T<4xf32>) -> T<4xf32>"), XRT_UNSUPPORTED,
           "@mine");
-  refuses(b, ON_X("%y = $convert %x : (T<4xf32>) -> T<4xcomplex<f32>>"), XRT_UNSUPPORTED,
-          "the type complex<f32> is not supported");
+  refuses(b, ON_X("%y = $convert %x : (T<4xf32>) -> T<4xcomplex<f16>>"), XRT_UNSUPPORTED,
+          "the type complex<f16> is not supported");
   refuses(b, ON_X("%y = call @main(%x) : (T<4xf32>) -> T<4xf32>"), XRT_UNSUPPORTED, "recursion");
   refuses(b, "ML\xEFR", XRT_INVALID_PROGRAM, "byte 4: the file is damaged or cut short");
 

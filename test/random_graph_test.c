@@ -261,7 +261,10 @@ static void the_generator_makes_every_op_and_type(void **state) {
   }
   for (int op = 0; op < OP_COUNT; op++)
     if (!has_op[op]) fail_msg("no graph has %s", op_info((ir_op)op)->name);
-  for (int dtype = DTYPE_FIRST; dtype <= DTYPE_LAST; dtype++) assert_true(has_dtype[dtype]);
+  for (int dtype = DTYPE_FIRST; dtype <= XRT_F64; dtype++) assert_true(has_dtype[dtype]);
+  int n_small_floats = 0; // they are rarer, and differ only by a row of a table
+  for (int dtype = XRT_F64 + 1; dtype <= DTYPE_LAST; dtype++) n_small_floats += has_dtype[dtype];
+  assert_true(n_small_floats >= 3);
 }
 
 // An argument, such as "compiled*", picks the cases to run.

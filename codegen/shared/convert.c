@@ -5,7 +5,8 @@
 #include <math.h>
 
 cg_value cg_wrap(cg *g, cg_value x) {
-  if (x.dtype == XRT_U4) return cg_immediate(g, LLVMAnd, x, 15);
+  if (cg_width(x) < 8 && cg_is(x, CLASS_UNSIGNED | CLASS_FLOAT))
+    return cg_instruction(g, LLVMAnd, x, cg_scalar(g, x.dtype, (1U << cg_width(x)) - 1));
   if (x.dtype != XRT_I4) return x;
   return cg_immediate(g, LLVMAShr, cg_immediate(g, LLVMShl, x, 4), 4);
 }
@@ -70,10 +71,11 @@ static cg_value integer_to_odd(cg *g, cg_value x) {
   return cg_select(g, fits, x, odd);
 }
 
-// An f32 that rounds to the same half as `x` does. An integer that f32 rounds overflows f16.
-static cg_value half_precursor(cg *g, cg_value x, xrt_dtype half) {
+// An f32 that rounds to the same narrow float as `x` does. An integer that f32 rounds overflows
+// those with a shorter exponent.
+static cg_value precursor(cg *g, cg_value x, xrt_dtype narrow) {
   if (x.dtype == XRT_F64) return f64_to_odd_f32(g, x);
-  if (cg_is(x, CLASS_FLOAT) || cg_width(x) < 32 || half == XRT_F16)
+  if (cg_is(x, CLASS_FLOAT) || cg_width(x) < 32 || dtype_of(narrow)->exponent_bits < 8)
     return cg_convert(g, x, XRT_F32);
   return f64_to_odd_f32(g, cg_convert(g, cg_width(x) == 64 ? integer_to_odd(g, x) : x, XRT_F64));
 }
@@ -102,9 +104,11 @@ static cg_value integer_to_float(cg *g, cg_value x, xrt_dtype dtype) {
 cg_value cg_convert(cg *g, cg_value x, xrt_dtype dtype) {
   if (x.dtype == dtype) return x;
   if (is_half(x.dtype)) return cg_convert(g, widen_half(g, x), dtype);
+  if (dtype_is_small_float(x.dtype)) return cg_convert(g, cg_widen_small_float(g, x), dtype);
+  if (dtype_is_small_float(dtype)) return cg_round_to_small_float(g, precursor(g, x, dtype), dtype);
   if (dtype == XRT_BOOL) return cg_ne(g, x, cg_scalar(g, x.dtype, 0));
-  if (dtype == XRT_F16) return round_to_f16(g, half_precursor(g, x, dtype));
-  if (dtype == XRT_BF16) return round_to_bf16(g, half_precursor(g, x, dtype));
+  if (dtype == XRT_F16) return round_to_f16(g, precursor(g, x, dtype));
+  if (dtype == XRT_BF16) return round_to_bf16(g, precursor(g, x, dtype));
   bool to_float = dtype_is(dtype, CLASS_FLOAT);
   if (!cg_is(x, CLASS_FLOAT)) return to_float ? integer_to_float(g, x, dtype) : resize(g, x, dtype);
   if (!to_float) return float_to_integer(g, x, dtype);

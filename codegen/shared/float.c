@@ -1,4 +1,4 @@
-// What each op computes on floats. f16 and bf16 are widened to f32, and the result is rounded once.
+// What each op computes on floats. Narrow ones are widened to f32, and the result is rounded once.
 #include "codegen/shared/real.h"
 
 #include <math.h>
@@ -113,10 +113,12 @@ static cg_value compute(cg *g, ir_op op, const cg_value *in) {
   }
 }
 
-static cg_value compute_half(cg *g, ir_op op, const cg_value *in) {
+static cg_value compute_narrow(cg *g, ir_op op, const cg_value *in) {
   cg_value x = in[0];
-  if (op == OP_NEG) return cg_instruction(g, LLVMXor, x, cg_scalar(g, x.dtype, 0x8000));
-  if (op == OP_ABS) return cg_instruction(g, LLVMAnd, x, cg_scalar(g, x.dtype, 0x7fff));
+  if (op == OP_NEG && is_half(x.dtype))
+    return cg_instruction(g, LLVMXor, x, cg_scalar(g, x.dtype, 0x8000));
+  if (op == OP_ABS && is_half(x.dtype))
+    return cg_instruction(g, LLVMAnd, x, cg_scalar(g, x.dtype, 0x7fff));
   cg_value wide[3] = {0};
   for (int i = 0; i < op_info(op)->operands; i++) wide[i] = cg_convert(g, in[i], XRT_F32);
   cg_value result = compute(g, op, wide);
@@ -124,5 +126,5 @@ static cg_value compute_half(cg *g, ir_op op, const cg_value *in) {
 }
 
 cg_value cg_float_op(cg *g, ir_op op, const cg_value *in) {
-  return is_half(in[0].dtype) ? compute_half(g, op, in) : compute(g, op, in);
+  return cg_width(in[0]) < 32 ? compute_narrow(g, op, in) : compute(g, op, in);
 }

@@ -78,8 +78,14 @@ cg_branch cg_if_rarely(cg *g, cg_value test);
 
 // convert.c
 
-// Makes the upper half of a 4-bit integer's byte agree with the lower. Other types pass through.
+// Makes the unused bits of a byte agree with the 4 or 6 that it holds. Other types pass through.
 cg_value cg_wrap(cg *g, cg_value x);
+
+// small_float.c
+
+cg_value cg_widen_small_float(cg *g, cg_value x);
+// `x` is an f32.
+cg_value cg_round_to_small_float(cg *g, cg_value x, xrt_dtype dtype);
 
 // apply.c
 

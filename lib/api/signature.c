@@ -4,8 +4,10 @@
 
 static const char *copy_string(arena *a, const char *s) { return arena_copy(a, s, strlen(s) + 1); }
 
-static program_tensor link_tensor(tape_writer *w, const ir_type *type) {
-  size_t rank = (size_t)type->dims.n;
+static program_tensor link_tensor(tape_writer *w, const ir_type *type, bool is_complex) {
+  size_t rank = (size_t)type->dims.n - is_complex;
+  xrt_dtype dtype = type->dtype;
+  if (is_complex) dtype = dtype == XRT_F32 ? XRT_C64 : XRT_C128;
   int64_t *dims = arena_new(w->arena, int64_t, rank);
   const char **sizes = arena_new(w->arena, const char *, rank);
   size_ref *refs = arena_new(w->arena, size_ref, rank);
@@ -15,7 +17,7 @@ static program_tensor link_tensor(tape_writer *w, const ir_type *type) {
     sizes[axis] = copy_string(w->arena, expr_string(size));
     refs[axis] = tape_add(w, size);
   }
-  return (program_tensor){{rank, dims, sizes, type->dtype}, refs, tape_add(w, ir_bytes(type))};
+  return (program_tensor){{rank, dims, sizes, dtype}, refs, tape_add(w, ir_bytes(type))};
 }
 
 program_checks link_checks(tape_writer *w, const ir_checks *checks) {
@@ -42,6 +44,12 @@ void link_signature(program *p, tape_writer *w, const ir_graph *g) {
   vec_each (s, g->symbols) vec_push(w->arena, &p->symbols, link_symbol(p, w, s));
   if (g->batch) p->batch_size = tape_add(w, g->batch);
   p->checks = link_checks(w, &g->main->checks);
-  vec_each (n, g->main->parameters) vec_push(w->arena, &p->arguments, link_tensor(w, (*n)->type));
-  vec_each (n, g->main->results) vec_push(w->arena, &p->results, link_tensor(w, (*n)->type));
+  for (size_t i = 0; i < g->main->parameters.n; i++) {
+    bool is_complex = i < g->complex_parameters.n && g->complex_parameters.at[i];
+    vec_push(w->arena, &p->arguments, link_tensor(w, g->main->parameters.at[i]->type, is_complex));
+  }
+  for (size_t i = 0; i < g->main->results.n; i++) {
+    bool is_complex = i < g->complex_results.n && g->complex_results.at[i];
+    vec_push(w->arena, &p->results, link_tensor(w, g->main->results.at[i]->type, is_complex));
+  }
 }

@@ -1,29 +1,10 @@
 // The arithmetic of complex tensors.
 #include "expand/complex.h"
 
+#include "expand/formula.h"
 #include "ir/require.h"
 
 #include <math.h>
-
-static const ir_node *add(ir_builder *b, const ir_node *x, const ir_node *y) {
-  return ir_binary(b, OP_ADD, x, y);
-}
-
-static const ir_node *sub(ir_builder *b, const ir_node *x, const ir_node *y) {
-  return ir_binary(b, OP_SUB, x, y);
-}
-
-static const ir_node *mul(ir_builder *b, const ir_node *x, const ir_node *y) {
-  return ir_binary(b, OP_MUL, x, y);
-}
-
-static const ir_node *number_like(ir_builder *b, const ir_node *x, double value) {
-  return ir_scalar(b, ir_dtype(x), scalar_from_double(ir_dtype(x), value));
-}
-
-static const ir_node *equals(ir_builder *b, const ir_node *x, double value) {
-  return ir_binary(b, OP_EQ, x, number_like(b, x, value));
-}
 
 // A part that came from a scalar operand alone is still a scalar.
 static complex_node pair_up(ir_builder *b, const ir_node *re, const ir_node *im) {
@@ -75,7 +56,7 @@ complex_node complex_divide(ir_builder *b, complex_node x, complex_node y) {
   const ir_node *major = ir_select(b, is_wide, y.re, y.im);
   const ir_node *minor = ir_select(b, is_wide, y.im, y.re);
   const ir_node *ratio = ir_binary(b, OP_DIV, minor, major);
-  const ir_node *one = number_like(b, ratio, 1);
+  const ir_node *one = number(b, ratio, 1);
   complex_node unit = {ir_select(b, is_wide, one, ratio), ir_select(b, is_wide, ratio, one)};
   const ir_node *scale = add(b, major, mul(b, minor, ratio));
   return complex_divide(b, complex_multiply(b, x, complex_conjugate(b, unit)),
@@ -96,7 +77,7 @@ const ir_node *complex_abs(ir_builder *b, complex_node z) {
   const ir_node *major = ir_binary(b, OP_MAX, x, y);
   const ir_node *ratio = ir_binary(b, OP_DIV, ir_binary(b, OP_MIN, x, y), major);
   const ir_node *square = mul(b, ratio, ratio);
-  const ir_node *size = mul(b, major, ir_unary(b, OP_SQRT, add(b, square, number_like(b, x, 1))));
+  const ir_node *size = mul(b, major, ir_unary(b, OP_SQRT, add(b, square, number(b, x, 1))));
   size = ir_select(b, equals(b, major, 0), major, size);
   // An infinite part decides the size even if the other is NaN.
   size = ir_select(b, equals(b, x, INFINITY), x, size);

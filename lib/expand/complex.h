@@ -4,7 +4,7 @@
 // real operands alone, each function here makes the one real op, and gives a real result.
 #pragma once
 
-#include "ir/builder.h"
+#include "expand/expand.h"
 
 // The parts have one type.
 typedef struct complex_node {
@@ -55,3 +55,12 @@ complex_node complex_dot(ir_builder *b, complex_node x, complex_node y, ir_dot_a
 // Between a pair and its form in memory: a real tensor with a last axis of 2.
 const ir_node *complex_interleave(ir_builder *b, complex_node z);
 complex_node complex_deinterleave(ir_builder *b, const ir_node *x);
+
+// complex_functions.c. The operands are complex, and branch cuts and zeros' signs are C's.
+
+// Any of the IR's float functions that is defined on complex numbers, or SIGN.
+complex_node complex_unary(ir_builder *b, ir_op op, complex_node z);
+// MUL, DIV, POW, ATAN2, MAX or MIN. This DIV also handles infinities and a divisor of zero.
+complex_node complex_binary(ir_builder *b, ir_op op, complex_node x, complex_node y);
+// The trigonometric and hyperbolic ones.
+complex_node complex_special(ir_builder *b, expand_function function, complex_node z);

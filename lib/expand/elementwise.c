@@ -54,6 +54,7 @@ const ir_node *expand_bitcast(ir_builder *b, const ir_node *x, xrt_dtype dtype) 
 // A negative float grows as its bits fall, so those below its sign are flipped.
 const ir_node *expand_total_order_key(ir_builder *b, const ir_node *x) {
   if (!expect_tensor(b, x, "the operand") || !dtype_is(ir_dtype(x), CLASS_FLOAT)) return x;
+  if (dtype_of(ir_dtype(x))->format != FORMAT_IEEE) x = ir_convert(b, x, XRT_F32);
   int width = dtype_of(ir_dtype(x))->bits;
   const ir_node *bits = ir_bitcast(b, x, dtype_integer(width, true));
   const ir_node *sign = with_bits(b, OP_SHR_ARITHMETIC, bits, (scalar)width - 1);
@@ -90,6 +91,12 @@ const ir_node *expand_reduce_precision(ir_builder *b, const ir_node *x, int64_t 
                    (long long)exponent_bits, (long long)mantissa_bits);
   const dtype_info *info = dtype_of(ir_dtype(x));
   if (mantissa_bits >= info->mantissa_bits && exponent_bits >= info->exponent_bits) return x;
+  if (info->format != FORMAT_IEEE) {
+    const ir_node *wide = ir_convert(b, x, XRT_F32);
+    exponent_bits = exponent_bits < info->exponent_bits ? exponent_bits : 8;
+    return ir_convert(b, expand_reduce_precision(b, wide, exponent_bits, mantissa_bits),
+                      ir_dtype(x));
+  }
   const ir_node *bits = ir_bitcast(b, x, unsigned_of(ir_dtype(x)));
   if (mantissa_bits < info->mantissa_bits)
     bits = round_mantissa(b, bits, info->mantissa_bits - (int)mantissa_bits);
@@ -118,16 +125,17 @@ static const ir_node *lift(ir_builder *b, const table *lifted, const ir_node *n,
   return ir_make(b, (ir_node){.op = n->op, .type = type, .n_in = n->n_in, .in = in});
 }
 
-const ir_node *expand_map(ir_builder *b, const ir_node *const *xs, size_t n,
-                          const ir_region *body) {
+void expand_map(ir_builder *b, const ir_node *const *xs, size_t n, const ir_region *body,
+                const ir_node **results, size_t n_results) {
   ir_nodes in = {0};
   ir_append(b, &in, xs, n);
+  for (size_t i = 0; i < n_results; i++) results[i] = b->poison;
+  if (body->checks.n)
+    ir_fail(b, XRT_UNSUPPORTED, "a check of sizes is not supported in the body of a map");
   if (!ir_unify(b, in.at, n, "operand") ||
       !expect_length(b, (int)body->parameters.n, (int)n, "parameters of the body") ||
-      !expect_length(b, (int)body->results.n, 1, "result of the body"))
-    return b->poison;
-  if (body->checks.n)
-    return ir_fail(b, XRT_UNSUPPORTED, "a check of sizes is not supported in the body of a map");
+      !expect_length(b, (int)body->results.n, (int)n_results, "results of the body"))
+    return;
   const ir_sizes *dims = &in.at[0]->type->dims;
   arena scratch = arena_scratch(&b->graph->arena);
   table lifted = {.arena = &scratch};
@@ -138,7 +146,7 @@ const ir_node *expand_map(ir_builder *b, const ir_node *const *xs, size_t n,
   ir_nodes nodes = ir_own_nodes(body, &scratch);
   vec_each (node, nodes)
     if ((*node)->op != OP_PARAMETER) table_put(&lifted, (*node)->id, lift(b, &lifted, *node, dims));
-  const ir_node *result = to_shape(b, &lifted, body->results.at[0], dims);
+  for (size_t i = 0; i < n_results; i++)
+    results[i] = to_shape(b, &lifted, body->results.at[i], dims);
   arena_free(&scratch);
-  return result;
 }

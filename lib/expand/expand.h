@@ -34,9 +34,11 @@ const ir_node *expand_convolution(ir_builder *b, const ir_node *x, const ir_node
 void expand_reduce_window(ir_builder *b, const ir_node *const *xs, const ir_node *const *inits,
                           size_t n, const expand_window *window, const ir_region *combine,
                           const ir_node **results);
-const ir_node *expand_select_and_scatter(ir_builder *b, const ir_node *x, const ir_node *source,
-                                         const ir_node *init, const expand_window *window,
-                                         const ir_region *select, const ir_region *combine);
+// The n tensors of each list are the parts of one value. Writes n results.
+void expand_select_and_scatter(ir_builder *b, const ir_node *const *xs,
+                               const ir_node *const *sources, const ir_node *const *inits, size_t n,
+                               const expand_window *window, const ir_region *select,
+                               const ir_region *combine, const ir_node **results);
 
 // indexing.c
 
@@ -84,8 +86,9 @@ const ir_node *expand_bitcast(ir_builder *b, const ir_node *x, xrt_dtype dtype);
 const ir_node *expand_total_order_key(ir_builder *b, const ir_node *x);
 const ir_node *expand_reduce_precision(ir_builder *b, const ir_node *x, int64_t exponent_bits,
                                        int64_t mantissa_bits);
-// Applies a region of elementwise ops on scalars to each element.
-const ir_node *expand_map(ir_builder *b, const ir_node *const *xs, size_t n, const ir_region *body);
+// Applies a region of elementwise ops on scalars to each element, and writes `n_results`.
+void expand_map(ir_builder *b, const ir_node *const *xs, size_t n, const ir_region *body,
+                const ir_node **results, size_t n_results);
 
 // special.c
 

@@ -1,44 +1,12 @@
 // Special functions, from the elementwise ops that every target has.
 //
-// f16 and bf16 are computed in f32 and rounded once. The gamma functions cancel near their zeros,
+// Narrow floats are computed in f32 and rounded once. The gamma functions cancel near their zeros,
 // so they are computed in f64, where their error is about 1e-14 of the result or of 1.
 #include "expand/expand.h"
+#include "expand/formula.h"
 #include "ir/require.h"
 
 #include <math.h>
-
-typedef const ir_node *value;
-
-static value number(ir_builder *b, value like, double c) {
-  return ir_scalar(b, ir_dtype(like), scalar_from_double(ir_dtype(like), c));
-}
-
-static value add(ir_builder *b, value x, value y) { return ir_binary(b, OP_ADD, x, y); }
-static value sub(ir_builder *b, value x, value y) { return ir_binary(b, OP_SUB, x, y); }
-static value mul(ir_builder *b, value x, value y) { return ir_binary(b, OP_MUL, x, y); }
-static value over(ir_builder *b, value x, value y) { return ir_binary(b, OP_DIV, x, y); }
-static value plus(ir_builder *b, value x, double c) { return add(b, x, number(b, x, c)); }
-static value times(ir_builder *b, value x, double c) { return mul(b, x, number(b, x, c)); }
-static value from(ir_builder *b, double c, value x) { return sub(b, number(b, x, c), x); }
-static value per(ir_builder *b, double c, value x) { return over(b, number(b, x, c), x); }
-
-static value below(ir_builder *b, value x, double c) {
-  return ir_binary(b, OP_LT, x, number(b, x, c));
-}
-
-static value equals(ir_builder *b, value x, double c) {
-  return ir_binary(b, OP_EQ, x, number(b, x, c));
-}
-
-static value bits_of(ir_builder *b, value x) {
-  return ir_bitcast(b, x, dtype_integer(dtype_of(ir_dtype(x))->bits, true));
-}
-
-// `magnitude` is not negative.
-static value with_sign_of(ir_builder *b, value magnitude, value x) {
-  value sign = ir_binary(b, OP_AND, bits_of(b, x), bits_of(b, number(b, x, -0.0)));
-  return ir_bitcast(b, ir_binary(b, OP_OR, bits_of(b, magnitude), sign), ir_dtype(x));
-}
 
 // 1 - x^2, without cancellation near 1.
 static value one_minus_square(ir_builder *b, value x) {
@@ -280,6 +248,9 @@ const ir_node *expand_special(ir_builder *b, expand_function function, const ir_
 // A float's bits count up from zero, whatever its sign.
 const ir_node *expand_next_after(ir_builder *b, const ir_node *x, const ir_node *toward) {
   if (!expect_class(b, ir_dtype(x), CLASS_FLOAT, "the operand")) return b->poison;
+  const dtype_info *info = dtype_of(ir_dtype(x));
+  if (info->format != FORMAT_IEEE && info->format != FORMAT_NAN_AT_TOP)
+    return ir_fail(b, XRT_UNSUPPORTED, "the type %s is not supported", info->name);
   value bits = bits_of(b, x);
   value one = number(b, bits, 1);
   value shrinks = ir_binary(b, OP_EQ, ir_binary(b, OP_LT, x, toward), below(b, x, 0));

@@ -121,6 +121,8 @@ const ir_node *expand_convolution(ir_builder *b, const ir_node *x, const ir_node
   const expand_window *w = &shape->window;
   int n_spatial = w->strides.n;
   int64_t groups = shape->feature_groups * shape->batch_groups;
+  if (dtype_of(ir_dtype(x))->format == FORMAT_EXPONENT)
+    x = ir_convert(b, x, XRT_F32); // to pad by 0
   x = arrange_input(b, x, shape, n_spatial);
   x = pad_for_window(b, x, ir_scalar(b, ir_dtype(x), 0), w, 1);
   kernel = arrange_kernel(b, kernel, shape, n_spatial, groups);
@@ -231,46 +233,65 @@ void expand_reduce_window(ir_builder *b, const ir_node *const *xs, const ir_node
   for (size_t i = 0; i < n; i++) results[i] = ir_get(b, reduced, i);
 }
 
-// Folds (value, position) pairs to the one that `select` prefers. A negative position marks
-// padding, or that nothing has been seen yet.
-static const ir_region *selection_region(ir_builder *b, const ir_region *select, xrt_dtype dtype) {
+// Folds (value, position) pairs to the one that `select` prefers; a value has n parts. A negative
+// position marks padding, or that nothing has been seen yet.
+static const ir_region *selection_region(ir_builder *b, const ir_region *select, size_t n) {
+  const ir_node **kept = new_nodes(b, 2 * n);
+  const ir_node **next = kept + n;
+  const ir_node *at[2];
   ir_open(b);
-  const ir_node *kept = ir_parameter(b, ir_scalar_type(b, dtype));
-  const ir_node *kept_at = ir_parameter(b, ir_scalar_type(b, XRT_I64));
-  const ir_node *next = ir_parameter(b, kept->type);
-  const ir_node *next_at = ir_parameter(b, kept_at->type);
+  for (size_t side = 0; side < 2; side++) {
+    for (size_t i = 0; i < n; i++)
+      kept[side * n + i] = ir_parameter(b, select->parameters.at[i]->type);
+    at[side] = ir_parameter(b, ir_scalar_type(b, XRT_I64));
+  }
   const ir_node *zero = ir_scalar(b, XRT_I64, 0);
   const ir_node *keep = b->poison;
-  ir_inline(b, select, (const ir_node *[]){kept, next}, &keep);
-  keep = ir_binary(b, OP_AND, keep, ir_binary(b, OP_LE, zero, kept_at));
-  keep = ir_binary(b, OP_OR, keep, ir_binary(b, OP_LT, next_at, zero));
-  const ir_node *value = ir_select(b, keep, kept, next);
-  return ir_close(b, (const ir_node *[]){value, ir_select(b, keep, kept_at, next_at)}, 2);
+  ir_inline(b, select, kept, &keep);
+  keep = ir_binary(b, OP_AND, keep, ir_binary(b, OP_LE, zero, at[0]));
+  keep = ir_binary(b, OP_OR, keep, ir_binary(b, OP_LT, at[1], zero));
+  const ir_node **results = new_nodes(b, n + 1);
+  for (size_t i = 0; i < n; i++) results[i] = ir_select(b, keep, kept[i], next[i]);
+  results[n] = ir_select(b, keep, at[0], at[1]);
+  return ir_close(b, results, n + 1);
 }
 
-const ir_node *expand_select_and_scatter(ir_builder *b, const ir_node *x, const ir_node *source,
-                                         const ir_node *init, const expand_window *window,
-                                         const ir_region *select, const ir_region *combine) {
-  const ir_type *element = ir_scalar_type(b, ir_dtype(x));
+// The flat position of the element that each window selects.
+static const ir_node *select_positions(ir_builder *b, const ir_node *const *xs, size_t n,
+                                       const expand_window *window, const ir_region *select) {
+  const ir_type **elements = arena_new(&b->graph->arena, const ir_type *, 2 * n);
   const ir_type *test = ir_scalar_type(b, XRT_BOOL);
-  if (!expect_rank(b, x, window->dims.n, "the operand") ||
-      !expect_types(b, select->parameters, (const ir_type *[]){element, element}, 2,
-                    "parameters of select") ||
+  const ir_node **in = new_nodes(b, n + 1);
+  const ir_node **none = new_nodes(b, n + 1);
+  for (size_t i = 0; i < n; i++) {
+    expect_rank(b, xs[i], window->dims.n, "the operand");
+    in[i] = xs[i];
+    none[i] = ir_scalar(b, ir_dtype(xs[i]), 0);
+    elements[i] = elements[n + i] = none[i]->type;
+  }
+  if (!expect_types(b, select->parameters, elements, 2 * n, "parameters of select") ||
       !expect_types(b, select->results, &test, 1, "results of select"))
     return b->poison;
+  const ir_type *flat = ir_tensor(b, XRT_I64, &(ir_sizes){1, {xs[0]->type->count}});
+  in[n] = ir_reshape(b, ir_iota(b, flat, 0), &xs[0]->type->dims);
+  none[n] = ir_scalar(b, XRT_I64, (scalar)-1);
+  return ir_get(b, reduce_windows(b, in, none, n + 1, window, selection_region(b, select, n)), n);
+}
 
-  ir_sizes flat = {1, {x->type->count}};
-  const ir_node *positions = ir_iota(b, ir_tensor(b, XRT_I64, &flat), 0);
-  const ir_node *pairs[] = {x, ir_reshape(b, positions, &x->type->dims)};
-  const ir_node *none[] = {ir_scalar(b, ir_dtype(x), 0), ir_scalar(b, XRT_I64, (scalar)-1)};
-  const ir_region *prefer = selection_region(b, select, ir_dtype(x));
-  const ir_node *chosen = ir_get(b, reduce_windows(b, pairs, none, 2, window, prefer), 1);
-
+void expand_select_and_scatter(ir_builder *b, const ir_node *const *xs,
+                               const ir_node *const *sources, const ir_node *const *inits, size_t n,
+                               const expand_window *window, const ir_region *select,
+                               const ir_region *combine, const ir_node **results) {
+  const ir_node *chosen = select_positions(b, xs, n, window, select);
+  ir_sizes flat = {1, {xs[0]->type->count}};
   ir_sizes dims = chosen->type->dims;
-  source = ir_conform(b, source, &dims, "the source");
   dims.at[dims.n++] = ir_int(b, 1);
-  const ir_node *updates = ir_reshape(b, source, &dims);
-  const ir_node *start = ir_broadcast(b, init, &flat, (ir_axes){0});
-  const ir_node *sums = ir_scatter(b, &start, &updates, 1, &chosen, ir_axes_range(0, 1), combine);
-  return ir_reshape(b, ir_get(b, sums, 0), &x->type->dims);
+  const ir_node **starts = new_nodes(b, n);
+  const ir_node **updates = new_nodes(b, n);
+  for (size_t i = 0; i < n; i++) {
+    updates[i] = ir_reshape(b, ir_conform(b, sources[i], &chosen->type->dims, "the source"), &dims);
+    starts[i] = ir_broadcast(b, inits[i], &flat, (ir_axes){0});
+  }
+  const ir_node *sums = ir_scatter(b, starts, updates, n, &chosen, ir_axes_range(0, 1), combine);
+  for (size_t i = 0; i < n; i++) results[i] = ir_reshape(b, ir_get(b, sums, i), &xs[0]->type->dims);
 }

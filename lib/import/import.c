@@ -23,6 +23,12 @@ static const mlir_op *find_entry(translator *t) {
   return find_function(t, n_public == 1 ? only : "main");
 }
 
+// A complex tensor lies in memory as a real one with a last axis of 2.
+static const ir_type *stored_type(ir_builder *b, const mlir_type *type, ir_sizes dims) {
+  if (is_complex(type)) dims.at[dims.n++] = ir_int(b, 2);
+  return ir_tensor(b, dtype_part(type->dtype), &dims);
+}
+
 // Each `?` is a symbol of its own, until the checks merge them.
 static const ir_node *free_argument(translator *t, const mlir_type *type) {
   ir_graph *g = t->b->graph;
@@ -38,7 +44,7 @@ static const ir_node *free_argument(translator *t, const mlir_type *type) {
     vec_push(&g->arena, &g->symbols,
              (ir_symbol){dims.at[k], SYMBOL_DIMENSION, parameter, .position = (size_t)k});
   }
-  return ir_parameter(t->b, ir_tensor(t->b, type->dtype, &dims));
+  return ir_parameter(t->b, stored_type(t->b, type, dims));
 }
 
 static const ir_node *bound_argument(ir_builder *b, const mlir_type *type,
@@ -60,23 +66,42 @@ static const ir_node *bound_argument(ir_builder *b, const mlir_type *type,
                      (long long)expected, (long long)binding->dims[k]);
     dims.at[k] = ir_int(b, expected);
   }
-  return ir_constant(b, ir_tensor(b, type->dtype, &dims), binding->data);
+  return ir_constant(b, stored_type(b, type, dims), binding->data);
 }
 
 static ir_nodes entry_arguments(translator *t, const mlir_op *entry,
                                 const import_options *options) {
-  mlir_types types = flatten_values(t, entry->regions.at[0].parameters);
+  mlir_types types = leaves_of(t, entry->regions.at[0].parameters);
   for (size_t i = types.n; i < options->binding_count; i++)
     if (options->bindings[i].data)
       ir_fail(t->b, XRT_INVALID_ARGUMENT, "argument %zu is bound, but the program takes %zu", i,
               types.n);
-  ir_nodes arguments = new_nodes(t, types.n);
+  ir_graph *g = t->b->graph;
+  ir_nodes arguments = {0};
   for (size_t i = 0; i < types.n && expect_supported(t->b, types.at[i]); i++) {
+    const mlir_type *type = types.at[i];
     bool is_bound = i < options->binding_count && options->bindings[i].data;
-    arguments.at[i] = is_bound ? bound_argument(t->b, types.at[i], &options->bindings[i], i)
-                               : free_argument(t, types.at[i]);
+    const ir_node *x =
+        is_bound ? bound_argument(t->b, type, &options->bindings[i], i) : free_argument(t, type);
+    if (!is_bound) vec_push(&g->arena, &g->complex_parameters, is_complex(type));
+    complex_node z = is_complex(type) ? complex_deinterleave(t->b, x) : complex_from_real(x);
+    vec_push(t->arena, &arguments, z.re);
+    if (z.im) vec_push(t->arena, &arguments, z.im);
   }
   return arguments;
+}
+
+static ir_nodes entry_results(translator *t, const mlir_op *entry, ir_nodes flat) {
+  ir_graph *g = t->b->graph;
+  ir_nodes results = {0};
+  mlir_types types = result_leaves(t, entry);
+  for (size_t i = 0, at = 0; i < types.n && !ir_failed(t->b); i++) {
+    const ir_node *x = flat.at[at++];
+    if (is_complex(types.at[i])) x = complex_interleave(t->b, (complex_node){x, flat.at[at++]});
+    vec_push(&g->arena, &g->complex_results, is_complex(types.at[i]));
+    vec_push(t->arena, &results, x);
+  }
+  return results;
 }
 
 static xrt_error *translate_module(ir_graph *g, const mlir_module *module,
@@ -90,6 +115,7 @@ static xrt_error *translate_module(ir_graph *g, const mlir_module *module,
   if (entry) {
     b.location = (ir_location){entry->line, entry->column, NULL, entry->file};
     results = inline_function(&t, entry, entry_arguments(&t, entry, options));
+    results = entry_results(&t, entry, results);
   }
   xrt_error *error = ir_finish(&b, results.at, results.n);
   if (!error) error = symbols_merge(&t.symbols, options->batch);

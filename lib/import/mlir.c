@@ -16,7 +16,7 @@ mlir_type *mlir_new_type(arena *tree, mlir_type prototype) {
 
 xrt_dtype mlir_dtype_named(const char *name, size_t n) {
   size_t skip = n > 2 && memcmp(name, "si", 2) == 0;
-  for (int dtype = DTYPE_LAST; dtype >= DTYPE_FIRST; dtype--) {
+  for (int dtype = DTYPE_LAST_COMPLEX; dtype >= DTYPE_FIRST; dtype--) {
     const char *own = dtype_of((xrt_dtype)dtype)->name;
     if (strlen(own) == n - skip && memcmp(own, name + skip, n - skip) == 0) return (xrt_dtype)dtype;
   }

@@ -1,6 +1,6 @@
 // An MLIR module as a tree in its generic form: what a reader makes and the translator takes.
 //
-// A reader checks syntax alone. What XRT lacks, such as a complex type, is kept by name, so that
+// A reader checks syntax alone. What XRT lacks, such as a quantised type, is kept by name, so that
 // the translator can refuse it at the op that uses it.
 #pragma once
 

@@ -15,6 +15,12 @@ static const mlir_type *parse_other_type(parser *p, const char *start) {
   return unsupported_type(p, token_string(p, spelling));
 }
 
+// What follows `complex`. 0, with nothing read, if XRT lacks the type.
+static xrt_dtype parse_complex_type(parser *p) {
+  if (parser_accept(p, "<f32>")) return XRT_C64;
+  return parser_accept(p, "<f64>") ? XRT_C128 : 0;
+}
+
 static int64_t parse_dimension(parser *p) {
   if (parser_accept(p, "?")) return MLIR_DYNAMIC;
   int64_t size = 0;
@@ -48,7 +54,8 @@ static const mlir_type *parse_tensor_type(parser *p) {
   }
   token element = parser_next(p) == '!' ? parse_name(p) : parse_word(p);
   mlir_type tensor = {.kind = TYPE_TENSOR, .rank = rank};
-  tensor.dtype = mlir_dtype_named(element.at, element.n);
+  tensor.dtype = token_is(element, "complex") ? parse_complex_type(p)
+                                              : mlir_dtype_named(element.at, element.n);
   tensor.dims = arena_copy(p->tree, dims, (size_t)rank * sizeof *dims);
   const mlir_type *type =
       tensor.dtype ? mlir_new_type(p->tree, tensor) : parse_other_type(p, element.at);

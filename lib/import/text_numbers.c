@@ -49,6 +49,7 @@ int64_t parse_integer(parser *p) {
 typedef struct tensor_reader {
   parser *p;
   const mlir_type *type;
+  xrt_dtype part;    // the type of each number: a complex element has two
   locale_t c_locale; // the host may have set one whose decimal point is a comma
   char *next;
 } tensor_reader;
@@ -68,12 +69,12 @@ static scalar decimal_bits(const tensor_reader *r, const char *digits, int round
 static scalar round_decimal(const tensor_reader *r, const char *digits) {
   enum { BELOW_ANY_TIE = (1 << 28) - 1 };
   scalar bits = decimal_bits(r, digits, FE_TONEAREST);
-  if (r->type->dtype == XRT_F64) return bits;
+  if (r->part == XRT_F64) return bits;
   if ((bits & BELOW_ANY_TIE) == 0) {
     scalar down = decimal_bits(r, digits, FE_DOWNWARD);
     bits = down & 1 ? down : decimal_bits(r, digits, FE_UPWARD);
   }
-  return scalar_convert(XRT_F64, r->type->dtype, bits);
+  return scalar_convert(XRT_F64, r->part, bits);
 }
 
 static scalar read_decimal(const tensor_reader *r, token t) {
@@ -84,8 +85,8 @@ static scalar read_decimal(const tensor_reader *r, token t) {
   return round_decimal(r, digits);
 }
 
-static scalar parse_element(const tensor_reader *r) {
-  const dtype_info *info = dtype_of(r->type->dtype);
+static scalar parse_part(const tensor_reader *r) {
+  const dtype_info *info = dtype_of(r->part);
   if (info->kind == CLASS_BOOL && parser_accept(r->p, "true")) return 1;
   if (info->kind == CLASS_BOOL && parser_accept(r->p, "false")) return 0;
   token t = parse_number(r->p);
@@ -100,12 +101,24 @@ static scalar parse_element(const tensor_reader *r) {
   return bits;
 }
 
+static void store_part(tensor_reader *r) {
+  scalar_store(r->part, r->next, parse_part(r));
+  r->next += dtype_of(r->part)->bytes;
+}
+
+static void store_pair(tensor_reader *r) {
+  parser_expect(r->p, "(");
+  store_part(r);
+  parser_expect(r->p, ",");
+  store_part(r);
+  parser_expect(r->p, ")");
+}
+
 // Recurses once for each axis.
 static void parse_rows(tensor_reader *r, int axis) {
   parser *p = r->p;
   if (axis == r->type->rank) {
-    scalar_store(r->type->dtype, r->next, parse_element(r));
-    r->next += dtype_of(r->type->dtype)->bytes;
+    (r->part == r->type->dtype ? store_part : store_pair)(r);
     return;
   }
   long long size = r->type->dims[axis];
@@ -130,7 +143,8 @@ static void parse_literals(parser *p, mlir_attr *attr, size_t count, const char 
     return;
   }
   size_t bytes = (attr->is_splat ? 1 : count) * (size_t)dtype_of(attr->type->dtype)->bytes;
-  tensor_reader r = {p, attr->type, newlocale(LC_ALL_MASK, "C", NULL), allocate(p, bytes)};
+  tensor_reader r = {p, attr->type, dtype_part(attr->type->dtype),
+                     newlocale(LC_ALL_MASK, "C", NULL), allocate(p, bytes)};
   attr->data = r.next;
   if (!r.c_locale && !p->error) p->error = error_out_of_memory();
   if (r.next && r.c_locale) parse_rows(&r, attr->is_splat ? attr->type->rank : 0);
@@ -188,7 +202,7 @@ static void parse_blob(parser *p, mlir_attr *attr, size_t count, const char *end
   }
   if (is_packed) unpack_bits(data, count);
   for (size_t i = 0; info->bits < 8 && i < size; i++)
-    data[i] = info->bits == 1 ? data[i] != 0 : data[i] & 15;
+    data[i] = info->bits == 1 ? data[i] != 0 : data[i] & ((1U << info->bits) - 1);
   p->at = close + 1;
 }
 

@@ -41,6 +41,7 @@ static void enter_elementwise_rules(translator *t) {
     if (!op_is(op, ELEMENTWISE) || op_is(op, RETYPES) || info->operands > 2 || is_comparison)
       continue;
     op_rule rule = {info->name, info->operands, translate_elementwise, .op = op};
+    if (op == OP_NEG || op == OP_ADD || op == OP_SUB) rule.on_complex = COMPLEX_BY_PART;
     enter(&t->rules, rule.name, arena_copy(t->arena, &rule, sizeof rule));
   }
 }
@@ -63,7 +64,7 @@ void translator_init(translator *t, ir_builder *b, const mlir_module *module, ar
   static const op_rule *const lists[] = {math_rules,    movement_rules, sum_rules,
                                          control_rules, algebra_rules,  signal_rules};
   *t = (translator){.b = b, .arena = scratch, .module = module};
-  t->rules.arena = t->functions.arena = scratch;
+  t->rules.arena = t->complex_rules.arena = t->functions.arena = scratch;
   t->values = arena_try_alloc(scratch, module->n_values * sizeof *t->values);
   if (!t->values && !b->error) b->error = error_out_of_memory();
   sizes_reader_init(&t->sizes, b, scratch);
@@ -71,6 +72,8 @@ void translator_init(translator *t, ir_builder *b, const mlir_module *module, ar
   enter_elementwise_rules(t);
   for (size_t i = 0; i < COUNT_OF(lists); i++)
     for (const op_rule *rule = lists[i]; rule->name; rule++) enter(&t->rules, rule->name, rule);
+  for (const op_rule *rule = complex_rules; rule->name; rule++)
+    enter(&t->complex_rules, rule->name, rule);
   enter_functions(t);
 }
 
@@ -106,11 +109,34 @@ static void add_leaves(translator *t, mlir_types *to, const mlir_type *type) {
   for (size_t i = 0; i < type->leaves.n; i++) vec_push(t->arena, to, type->leaves.at[i]);
 }
 
-mlir_types flatten_values(translator *t, mlir_values values) {
+mlir_types leaves_of(translator *t, mlir_values values) {
   if (values.n == 1) return values.at[0].type->leaves;
   mlir_types leaves = {0};
   vec_each (value, values) add_leaves(t, &leaves, value->type);
   return leaves;
+}
+
+size_t flat_count(const mlir_type *type) {
+  size_t n = type->leaves.n;
+  vec_each (leaf, type->leaves) n += is_complex(*leaf);
+  return n;
+}
+
+static mlir_types split_complex(translator *t, mlir_types leaves) {
+  bool has_complex = false;
+  vec_each (leaf, leaves) has_complex |= is_complex(*leaf);
+  if (!has_complex) return leaves;
+  mlir_types flat = {0};
+  vec_each (leaf, leaves) {
+    mlir_type *part = arena_copy(t->arena, *leaf, sizeof *part);
+    part->dtype = dtype_part(part->dtype);
+    for (int i = 0; i <= is_complex(*leaf); i++) vec_push(t->arena, &flat, part);
+  }
+  return flat;
+}
+
+mlir_types flatten_values(translator *t, mlir_values values) {
+  return split_complex(t, leaves_of(t, values));
 }
 
 bool expect_supported(ir_builder *b, const mlir_type *type) {
@@ -168,7 +194,7 @@ static ir_nodes conform_all(translator *t, ir_nodes nodes, mlir_types types, con
 static void bind(translator *t, mlir_values values, ir_nodes nodes) {
   if (ir_failed(t->b)) return;
   vec_each (value, values) {
-    size_t n = value->type->leaves.n;
+    size_t n = flat_count(value->type);
     t->values[value->id] = (ir_nodes){nodes.at, n, n};
     nodes.at += n;
   }
@@ -191,7 +217,18 @@ static ir_nodes read_operands(translator *t, mlir_values operands) {
 
 // Ops
 
+static bool holds_complex(mlir_values values) {
+  vec_each (value, values)
+    if (flat_count(value->type) != value->type->leaves.n) return true;
+  return false;
+}
+
 void apply_rule(site *s, const op_rule *rule) {
+  if (s->has_flat_complex && rule->on_complex != COMPLEX_FLAT) {
+    const op_rule *stand_in = look_up(&s->t->complex_rules, rule->name);
+    apply_to_complex(s, stand_in ? stand_in : rule);
+    return;
+  }
   s->rule = rule;
   if (rule->operands != ANY_COUNT) expect_length(s->b, (int)s->n_in, rule->operands, "operands");
   if (rule->to_node) expect_length(s->b, (int)s->n_out, 1, "result");
@@ -221,8 +258,18 @@ static void translate_op(translator *t, const mlir_op *op) {
   vec_each (type, declared) expect_supported(t->b, *type);
   ir_nodes in = read_operands(t, op->operands);
   ir_nodes out = new_nodes(t, declared.n);
-  site s = {t,    t->b,  rule, op,  &op->attributes, in.at, out.at, declared.at,
-            in.n, out.n, NULL, NULL};
+  site s = {t,
+            t->b,
+            rule,
+            op,
+            &op->attributes,
+            in.at,
+            out.at,
+            declared.at,
+            in.n,
+            out.n,
+            .has_flat_complex =
+                !ir_failed(t->b) && (holds_complex(op->operands) || holds_complex(op->results))};
   apply_rule(&s, rule);
   for (size_t i = 0; i < out.n; i++) out.at[i] = conform(t, out.at[i], declared.at[i], "result");
   bind(t, op->results, out);
@@ -264,7 +311,7 @@ static void name_sizes(translator *t, const mlir_op *function, ir_nodes argument
   }
 }
 
-static mlir_types result_types(translator *t, const mlir_op *function) {
+mlir_types result_leaves(translator *t, const mlir_op *function) {
   const mlir_attr *signature = mlir_find(&function->attributes, "function_type");
   mlir_types leaves = {0};
   if (!signature || signature->kind != ATTR_TYPE || signature->type->kind != TYPE_FUNCTION) {
@@ -290,7 +337,7 @@ ir_nodes inline_function(translator *t, const mlir_op *function, ir_nodes argume
   ir_location outer = t->b->location;
   const mlir_op *last = body->ops.at[body->ops.n - 1];
   t->b->location = (ir_location){last->line, last->column, "return", last->file};
-  results = conform_all(t, results, result_types(t, function), "result");
+  results = conform_all(t, results, split_complex(t, result_leaves(t, function)), "result");
   t->b->location = outer;
   return results;
 }
@@ -312,6 +359,22 @@ static ir_nodes open_scalar_region(site *s, const mlir_region *region) {
 
 const ir_region *scalar_region(site *s, const mlir_region *region) {
   ir_nodes nodes = open_scalar_region(s, region);
+  if (region) nodes = inline_region(s->t, region, nodes);
+  return ir_close(s->b, nodes.at, nodes.n);
+}
+
+const ir_region *comparator_region(site *s, const mlir_region *region) {
+  ir_nodes nodes = open_scalar_region(s, region);
+  mlir_types types = region ? leaves_of(s->t, region->parameters) : (mlir_types){0};
+  // The sort gives both real parts and then both imaginary ones; the source wants whole numbers.
+  for (size_t i = 0, at = 0; i + 1 < types.n && !ir_failed(s->b); i += 2) {
+    if (is_complex(types.at[i]) && is_complex(types.at[i + 1])) {
+      const ir_node *right = nodes.at[at + 1];
+      nodes.at[at + 1] = nodes.at[at + 2];
+      nodes.at[at + 2] = right;
+    }
+    at += flat_count(types.at[i]) + flat_count(types.at[i + 1]);
+  }
   if (region) nodes = inline_region(s->t, region, nodes);
   return ir_close(s->b, nodes.at, nodes.n);
 }

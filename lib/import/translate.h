@@ -1,6 +1,7 @@
 // The translator from MLIR's tree to builder calls, shared by its files.
 //
-// Tuples are flattened as they are met, so a rule sees only tensors. Errors are the builder's, and
+// Tuples are flattened as they are met, and a complex tensor into its two parts, so a rule sees
+// only real tensors. Errors are the builder's, and
 // sticky: a rule starts with sound operands, but must ask ir_failed before it reads the dimensions
 // of a node that it has made, or indexes by an attribute.
 #pragma once
@@ -16,8 +17,8 @@ typedef struct translator {
   ir_builder *b;
   arena *arena;
   const mlir_module *module;
-  table rules, functions; // by name
-  ir_nodes *values;       // by id. No function calls itself, so one slot a value is enough.
+  table rules, complex_rules, functions; // by name
+  ir_nodes *values; // by id. No function calls itself, so one slot a value is enough.
   VEC(const mlir_op *) calls;
   int depth;   // of regions and calls
   size_t work; // operands and ops so far, inlined ones included
@@ -39,14 +40,16 @@ typedef struct site {
   size_t n_in, n_out;
   // Under COMPLEX_PAIRS, the imaginary parts of `in` and `out`, or NULL if no value is complex.
   const ir_node **in_imaginary, **out_imaginary;
+  bool has_flat_complex; // a complex operand or result is there as two tensors in a row
 } site;
 
 // How a rule meets complex tensors. It sees only their parts, which are real, as `declared` is.
 typedef enum complex_form {
-  COMPLEX_REFUSED,
-  COMPLEX_PAIRS,   // `in` and `out` have the real parts; see operand_pair and give_pair
-  COMPLEX_BY_PART, // it is applied to the real parts, and again to the imaginary ones
-  COMPLEX_FLAT,    // each is two tensors in a row, as if it were a tuple
+  COMPLEX_REFUSED,  // unless complex_rules has one of its name
+  COMPLEX_PAIRS,    // `in` and `out` have the real parts; see operand_pair and give_pair
+  COMPLEX_BY_PART,  // it is applied to the real parts, and again to the imaginary ones
+  COMPLEX_BILINEAR, // it is applied to each part of the first operand with each of the second
+  COMPLEX_FLAT,     // each is two tensors in a row, as if it were a tuple
 } complex_form;
 
 // An op has one of the two functions.
@@ -74,7 +77,12 @@ const op_rule *find_rule(const translator *t, const char *name);
 void apply_rule(site *s, const op_rule *rule);
 
 ir_nodes new_nodes(translator *t, size_t n);
+// The tensors that the values hold. flatten_values goes on to split the complex ones.
+mlir_types leaves_of(translator *t, mlir_values values);
 mlir_types flatten_values(translator *t, mlir_values values);
+mlir_types result_leaves(translator *t, const mlir_op *function);
+// How many nodes a value of this type takes.
+size_t flat_count(const mlir_type *type);
 bool expect_supported(ir_builder *b, const mlir_type *type);
 // Builds a region's ops in the open region, and returns what it yields.
 ir_nodes inline_region(translator *t, const mlir_region *region, ir_nodes arguments);
@@ -84,16 +92,37 @@ const mlir_op *find_function(translator *t, const char *name);
 const mlir_region *region_of(site *s, size_t index);
 // A closed region whose parameters are the scalars that `region` declares. It may be NULL.
 const ir_region *scalar_region(site *s, const mlir_region *region);
+// The same for a sort's, which has a left and a right parameter for each flattened operand.
+const ir_region *comparator_region(site *s, const mlir_region *region);
 // The same for the first of a custom call's `called_computations`.
 const ir_region *called_region(site *s);
 
 // translate_complex.c
+
+// They stand in, by name, for rules that refuse complex tensors. It ends with an empty rule.
+extern const op_rule complex_rules[];
+
+static inline bool is_complex(const mlir_type *type) {
+  return type->kind == TYPE_TENSOR && dtype_is(type->dtype, CLASS_COMPLEX);
+}
+
+// Applies a rule that is not COMPLEX_FLAT at a site that is.
+void apply_to_complex(site *s, const op_rule *rule);
+// A fold whose region applies a monoid to each of its n values alone, as a complex sum does, is n
+// plain folds. This is how many values go to one fold, and fold_region is that from `first` on.
+size_t fold_width(const ir_region *combine, size_t n);
+const ir_region *fold_region(ir_builder *b, const ir_region *combine, size_t n, size_t first);
 
 // For a rule of COMPLEX_PAIRS, whether or not its values are complex. A real value may be given for
 // a complex result.
 complex_node operand_pair(const site *s, size_t index);
 void give_pair(site *s, size_t index, complex_node z);
 bool result_is_complex(const site *s, size_t index);
+
+// translate_math.c
+
+// The `value` of a constant, or NULL after an error.
+const mlir_attr *constant_value(site *s);
 
 // translate_attributes.c. After an error, these give harmless values of the length asked for.
 

@@ -23,8 +23,8 @@ static void get_tuple_element(site *s) {
   int index = read_axis(s, s->attributes, "index", (int)tuple->parts.n, REQUIRED);
   if (ir_failed(s->b)) return;
   const ir_node **first = s->in;
-  for (int k = 0; k < index; k++) first += tuple->parts.at[k]->leaves.n;
-  give(s, (ir_nodes){.at = first, .n = tuple->parts.at[index]->leaves.n});
+  for (int k = 0; k < index; k++) first += flat_count(tuple->parts.at[k]);
+  give(s, (ir_nodes){.at = first, .n = flat_count(tuple->parts.at[index])});
 }
 
 static void barrier(site *s) {
@@ -67,8 +67,9 @@ static void custom_call(site *s) {
     return;
   }
   // The last operands may only spell out the results' shapes, which follow from the others.
-  if (mlir_find(s->attributes, "indices_of_shape_operands") && s->n_in >= s->n_out)
-    s->n_in -= s->n_out;
+  size_t n_shapes = leaves_of(s->t, s->op->results).n;
+  if (mlir_find(s->attributes, "indices_of_shape_operands") && s->n_in >= n_shapes)
+    s->n_in -= n_shapes;
   s->b->location.op = rule->name + 1;
   apply_rule(s, rule);
 }
@@ -121,8 +122,9 @@ static bool *find_changing_carries(site *s, const mlir_region *body) {
   for (size_t i = 0; i < body->parameters.n; i++) {
     mlir_value carry = body->parameters.at[i];
     bool is_kept = i < returned.n && returned.at[i].id == carry.id && flat == flat_returned;
-    if (i < returned.n) flat_returned += returned.at[i].type->leaves.n;
-    for (size_t k = 0; k < carry.type->leaves.n && flat < s->n_in; k++) changes[flat++] = !is_kept;
+    if (i < returned.n) flat_returned += flat_count(returned.at[i].type);
+    for (size_t k = flat_count(carry.type); k > 0 && flat < s->n_in; k--)
+      changes[flat++] = !is_kept;
   }
   return changes;
 }
@@ -194,20 +196,21 @@ static void branch_by_test(site *s) {
 }
 
 const op_rule control_rules[] = {
-    {"func.call", ANY_COUNT, .to_nodes = call},
-    {"composite", ANY_COUNT, .to_nodes = composite},
-    {"custom_call", ANY_COUNT, .to_nodes = custom_call},
+    {"func.call", ANY_COUNT, .to_nodes = call, .on_complex = COMPLEX_FLAT},
+    {"composite", ANY_COUNT, .to_nodes = composite, .on_complex = COMPLEX_FLAT},
+    {"custom_call", ANY_COUNT, .to_nodes = custom_call, .on_complex = COMPLEX_FLAT},
     {"@shape_assertion", ANY_COUNT, .to_nodes = shape_assertion},
-    {"while", ANY_COUNT, .to_nodes = loop},
-    {"case", 1, .to_nodes = branch_by_index},
-    {"if", 1, .to_nodes = branch_by_test},
-    {"optimization_barrier", ANY_COUNT, .to_nodes = barrier},
-    {"tuple", ANY_COUNT, .to_nodes = identity},
-    {"get_tuple_element", ANY_COUNT, .to_nodes = get_tuple_element},
-    {"@Sharding", 1, .to_nodes = identity},
-    {"sdy.sharding_constraint", 1, .to_nodes = identity},
-    {"sdy.reshard", 1, .to_nodes = identity},
-    {"sdy.sharding_group", 1, .to_nodes = ignore},
-    {"builtin.unrealized_conversion_cast", ANY_COUNT, .to_nodes = identity},
+    {"while", ANY_COUNT, .to_nodes = loop, .on_complex = COMPLEX_FLAT},
+    {"case", 1, .to_nodes = branch_by_index, .on_complex = COMPLEX_FLAT},
+    {"if", 1, .to_nodes = branch_by_test, .on_complex = COMPLEX_FLAT},
+    {"optimization_barrier", ANY_COUNT, .to_nodes = barrier, .on_complex = COMPLEX_FLAT},
+    {"tuple", ANY_COUNT, .to_nodes = identity, .on_complex = COMPLEX_FLAT},
+    {"get_tuple_element", ANY_COUNT, .to_nodes = get_tuple_element, .on_complex = COMPLEX_FLAT},
+    {"@Sharding", ANY_COUNT, .to_nodes = identity, .on_complex = COMPLEX_FLAT},
+    {"sdy.sharding_constraint", ANY_COUNT, .to_nodes = identity, .on_complex = COMPLEX_FLAT},
+    {"sdy.reshard", ANY_COUNT, .to_nodes = identity, .on_complex = COMPLEX_FLAT},
+    {"sdy.sharding_group", ANY_COUNT, .to_nodes = ignore, .on_complex = COMPLEX_FLAT},
+    {"builtin.unrealized_conversion_cast", ANY_COUNT, .to_nodes = identity,
+     .on_complex = COMPLEX_FLAT},
     {0},
 };

@@ -200,26 +200,29 @@ static void scatter(site *s) {
   }
   expand_index_shape shape = read_index_shape(s, &names, s->in[n]);
   const ir_region *combine = scalar_region(s, region_of(s, 0));
-  expand_scatter(s->b, s->in, s->in[n], updates, n, &shape, combine, s->out);
+  for (size_t i = 0, width = fold_width(combine, n); i < n; i += width)
+    expand_scatter(s->b, s->in + i, s->in[n], updates + i, width, &shape,
+                   fold_region(s->b, combine, n, i), s->out + i);
 }
 
 const op_rule movement_rules[] = {
-    {"broadcast", 1, .to_node = broadcast},
-    {"broadcast_in_dim", 1, .to_node = broadcast_in_dim},
-    {"dynamic_broadcast_in_dim", 2, .to_node = broadcast_in_dim},
-    {"reshape", 1, .to_node = reshape},
-    {"dynamic_reshape", 2, .to_node = reshape},
-    {"transpose", 1, .to_node = transpose},
-    {"reverse", 1, .to_node = reverse},
-    {"concatenate", ANY_COUNT, .to_node = concatenate},
-    {"pad", 2, .to_node = pad},
-    {"dynamic_pad", 5, .to_node = dynamic_pad},
-    {"slice", 1, .to_node = slice},
-    {"real_dynamic_slice", 4, .to_node = real_dynamic_slice},
-    {"dynamic_slice", ANY_COUNT, .to_node = dynamic_slice},
-    {"dynamic_update_slice", ANY_COUNT, .to_node = dynamic_update_slice},
-    {"gather", 2, .to_node = gather},
-    {"dynamic_gather", 3, .to_node = gather},
-    {"scatter", ANY_COUNT, .to_nodes = scatter},
+    {"broadcast", 1, .to_node = broadcast, .on_complex = COMPLEX_BY_PART},
+    {"broadcast_in_dim", 1, .to_node = broadcast_in_dim, .on_complex = COMPLEX_BY_PART},
+    {"dynamic_broadcast_in_dim", 2, .to_node = broadcast_in_dim, .on_complex = COMPLEX_BY_PART},
+    {"reshape", 1, .to_node = reshape, .on_complex = COMPLEX_BY_PART},
+    {"dynamic_reshape", 2, .to_node = reshape, .on_complex = COMPLEX_BY_PART},
+    {"transpose", 1, .to_node = transpose, .on_complex = COMPLEX_BY_PART},
+    {"reverse", 1, .to_node = reverse, .on_complex = COMPLEX_BY_PART},
+    {"concatenate", ANY_COUNT, .to_node = concatenate, .on_complex = COMPLEX_BY_PART},
+    {"pad", 2, .to_node = pad, .on_complex = COMPLEX_BY_PART},
+    {"dynamic_pad", 5, .to_node = dynamic_pad, .on_complex = COMPLEX_BY_PART},
+    {"slice", 1, .to_node = slice, .on_complex = COMPLEX_BY_PART},
+    {"real_dynamic_slice", 4, .to_node = real_dynamic_slice, .on_complex = COMPLEX_BY_PART},
+    {"dynamic_slice", ANY_COUNT, .to_node = dynamic_slice, .on_complex = COMPLEX_BY_PART},
+    {"dynamic_update_slice", ANY_COUNT, .to_node = dynamic_update_slice,
+     .on_complex = COMPLEX_BY_PART},
+    {"gather", 2, .to_node = gather, .on_complex = COMPLEX_BY_PART},
+    {"dynamic_gather", 3, .to_node = gather, .on_complex = COMPLEX_BY_PART},
+    {"scatter", ANY_COUNT, .to_nodes = scatter, .on_complex = COMPLEX_FLAT},
     {0},
 };

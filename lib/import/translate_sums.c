@@ -90,7 +90,12 @@ static void reduce(site *s) {
   if (!promote_inputs(s, 0)) return;
   ir_axes axes = read_axes(s, s->attributes, "dimensions");
   const ir_region *combine = scalar_region(s, region_of(s, 0));
-  unpack(s, ir_reduce(s->b, s->in, s->in + s->n_out, s->n_out, axes, combine));
+  size_t n = s->n_out, width = fold_width(combine, n);
+  for (size_t i = 0; i < n; i += width) {
+    const ir_region *region = fold_region(s->b, combine, n, i);
+    const ir_node *tuple = ir_reduce(s->b, s->in + i, s->in + n + i, width, axes, region);
+    for (size_t k = 0; k < width; k++) s->out[i + k] = ir_get(s->b, tuple, k);
+  }
 }
 
 static expand_window read_window(site *s) {
@@ -104,11 +109,17 @@ static expand_window read_window(site *s) {
   return w;
 }
 
+static void fold_windows(site *s, const expand_window *w, const ir_region *combine) {
+  size_t n = s->n_out, width = fold_width(combine, n);
+  for (size_t i = 0; i < n; i += width)
+    expand_reduce_window(s->b, s->in + i, s->in + n + i, width, w, fold_region(s->b, combine, n, i),
+                         s->out + i);
+}
+
 static void reduce_window(site *s) {
   if (!promote_inputs(s, 0)) return;
   expand_window w = read_window(s);
-  const ir_region *combine = scalar_region(s, region_of(s, 0));
-  expand_reduce_window(s->b, s->in, s->in + s->n_out, s->n_out, &w, combine, s->out);
+  fold_windows(s, &w, scalar_region(s, region_of(s, 0)));
 }
 
 static void dynamic_reduce_window(site *s) {
@@ -127,16 +138,20 @@ static void dynamic_reduce_window(site *s) {
     w.low.at[k] = spelled_like(s, w.low.at[k], expr_offset(size, -1));
     w.high.at[k] = spelled_like(s, w.high.at[k], expr_offset(size, -1));
   }
-  expand_reduce_window(s->b, s->in, s->in + s->n_out, s->n_out, &w, called_region(s), s->out);
+  fold_windows(s, &w, called_region(s));
 }
 
-static const ir_node *select_and_scatter(site *s) {
+// Each of the three operands has n parts.
+static void select_and_scatter(site *s) {
+  size_t n = s->n_out;
+  if (!expect_length(s->b, (int)n, 1 + s->has_flat_complex, "results") ||
+      !expect_length(s->b, (int)s->n_in, 3 * (int)n, "operands"))
+    return;
   expand_window w = read_window(s);
-  const ir_node *source = ir_convert(s->b, s->in[1], s->declared[0]->dtype);
-  const ir_node *init = ir_convert(s->b, s->in[2], s->declared[0]->dtype);
+  for (size_t i = n; i < 3 * n; i++) s->in[i] = ir_convert(s->b, s->in[i], s->declared[0]->dtype);
   const ir_region *select = scalar_region(s, region_of(s, 0));
   const ir_region *combine = scalar_region(s, region_of(s, 1));
-  return expand_select_and_scatter(s->b, s->in[0], source, init, &w, select, combine);
+  expand_select_and_scatter(s->b, s->in, s->in + n, s->in + 2 * n, n, &w, select, combine, s->out);
 }
 
 // Orders
@@ -151,7 +166,7 @@ static void sort(site *s) {
             rank, (long long)axis);
     return;
   }
-  const ir_region *less = scalar_region(s, region_of(s, 0));
+  const ir_region *less = comparator_region(s, region_of(s, 0));
   unpack(s, ir_sort(s->b, s->in, s->n_in, (int)floor_modulo(axis, rank), less));
 }
 
@@ -164,7 +179,8 @@ static void top_k(site *s) {
                                : ir_int(s->b, read_integer(s, attributes, "k", REQUIRED));
   if (!expect_length(s->b, (int)s->n_out, 2, "results")) return;
   xrt_dtype dtype = ir_dtype(s->in[0]);
-  unpack(s, ir_top_k(s->b, ir_convert(s->b, s->in[0], dtype == XRT_BOOL ? XRT_U8 : dtype), k));
+  xrt_dtype ordered = dtype == XRT_BOOL ? XRT_U8 : dtype_is_small_float(dtype) ? XRT_F32 : dtype;
+  unpack(s, ir_top_k(s->b, ir_convert(s->b, s->in[0], ordered), k));
   s->out[0] = ir_convert(s->b, s->out[0], dtype);
 }
 
@@ -189,15 +205,16 @@ static void approximate_top_k(site *s) {
 }
 
 const op_rule sum_rules[] = {
-    {"dot_general", 2, .to_node = dot_general},
-    {"dot", 2, .to_node = dot},
-    {"convolution", 2, .to_node = convolution},
-    {"dynamic_conv", 3, .to_node = convolution},
-    {"reduce", ANY_COUNT, .to_nodes = reduce},
-    {"reduce_window", ANY_COUNT, .to_nodes = reduce_window},
-    {"@stablehlo.dynamic_reduce_window", ANY_COUNT, .to_nodes = dynamic_reduce_window},
-    {"select_and_scatter", 3, .to_node = select_and_scatter},
-    {"sort", ANY_COUNT, .to_nodes = sort},
+    {"dot_general", 2, .to_node = dot_general, .on_complex = COMPLEX_BILINEAR},
+    {"dot", 2, .to_node = dot, .on_complex = COMPLEX_BILINEAR},
+    {"convolution", 2, .to_node = convolution, .on_complex = COMPLEX_BILINEAR},
+    {"dynamic_conv", 3, .to_node = convolution, .on_complex = COMPLEX_BILINEAR},
+    {"reduce", ANY_COUNT, .to_nodes = reduce, .on_complex = COMPLEX_FLAT},
+    {"reduce_window", ANY_COUNT, .to_nodes = reduce_window, .on_complex = COMPLEX_FLAT},
+    {"@stablehlo.dynamic_reduce_window", ANY_COUNT, .to_nodes = dynamic_reduce_window,
+     .on_complex = COMPLEX_FLAT},
+    {"select_and_scatter", ANY_COUNT, .to_nodes = select_and_scatter, .on_complex = COMPLEX_FLAT},
+    {"sort", ANY_COUNT, .to_nodes = sort, .on_complex = COMPLEX_FLAT},
     {"chlo.top_k", 1, .to_nodes = top_k},
     {"mhlo.topk", 1, .to_nodes = top_k},
     {"@mhlo.topk", 1, .to_nodes = top_k},

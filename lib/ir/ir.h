@@ -129,6 +129,8 @@ typedef struct ir_graph {
   const ir_region *main; // its parameters are the arguments of a call, and all are tensors
   VEC(ir_symbol) symbols;
   const expr *batch; // the symbol that is the batch size, or NULL
+  // Which parameters and results the caller sees as complex: their last axis holds the two parts.
+  VEC(bool) complex_parameters, complex_results; // they may be empty
 } ir_graph;
 
 void ir_graph_init(ir_graph *g, reserve *r, const char *name);

@@ -279,7 +279,7 @@ static const value *fold_monoid(stage_builder *b, const ir_node *n, ir_op op,
   const value *x = value_retype(values, OP_CONVERT, element(b, n->in[0], index, NULL), wide);
   const value *first = element(b, n->in[1], NULL, NULL);
   bool repeatable = n->op == OP_SCAN || (!arithmetic && op != OP_XOR) ||
-                    value_is(first, op == OP_MUL ? op_identity(op, dtype) : 0);
+                    value_is(first, scalar_from_int(dtype, op == OP_MUL));
   first = value_retype(values, OP_CONVERT, first, wide);
   const value *state = value_state(values, wide, 0);
   b->stage->monoid = op;

@@ -8,6 +8,7 @@
 // Whether `to` has every value of `from`.
 static bool is_lossless(xrt_dtype from, xrt_dtype to) {
   const dtype_info *f = dtype_of(from), *t = dtype_of(to);
+  if (dtype_is_small_float(to)) return from == to; // their widths do not tell their range
   if (from == XRT_BOOL || from == to) return true;
   if (f->kind == CLASS_FLOAT)
     return t->kind == CLASS_FLOAT && t->exponent_bits >= f->exponent_bits &&
@@ -49,6 +50,7 @@ static bool absorbs(ir_op op, xrt_dtype dtype, scalar c) {
 
 // Whether op(x, c) is x for every x. x + 0 is not, for the float -0.
 static bool is_neutral(ir_op op, xrt_dtype dtype, scalar c) {
+  if (dtype_of(dtype)->format == FORMAT_EXPONENT) return false; // it has no zero
   switch (op) {
   case OP_DIV:
   case OP_POW: return c == scalar_from_int(dtype, 1);

@@ -100,6 +100,8 @@ static double float_op(ir_op op, xrt_dtype dtype, const scalar *in) {
   double x = scalar_to_double(dtype, in[0]);
   double y = op_info(op)->operands > 1 ? scalar_to_double(dtype, in[1]) : 0;
   switch (op) {
+  case OP_NEG: return -x;
+  case OP_ABS: return fabs(x);
   case OP_SIGN: return x == 0 || isnan(x) ? x : copysign(1.0, x);
   case OP_FLOOR: return floor(x);
   case OP_CEIL: return ceil(x);
@@ -134,6 +136,9 @@ scalar reference_element(ir_op op, xrt_dtype operand_dtype, xrt_dtype result_dty
 
   const dtype_info *t = dtype_of(operand_dtype);
   if (t->kind != CLASS_FLOAT) return integer_op(op, t, in) & (UINT64_MAX >> (64 - t->bits));
+  // Not all of these have a sign bit to flip, and one tells an f32's underflow from a tiny number.
+  if (dtype_is_small_float(operand_dtype))
+    return scalar_from_double(result_dtype, (float)float_op(op, operand_dtype, in));
   scalar sign = UINT64_C(1) << (t->bits - 1);
   if (op == OP_NEG) return in[0] ^ sign;
   if (op == OP_ABS) return in[0] & ~sign;

@@ -10,6 +10,8 @@ static xrt_dtype by_size(Py_ssize_t bytes, xrt_dtype one, xrt_dtype two, xrt_dty
 static xrt_dtype dtype_of_format(const char *format, Py_ssize_t bytes) {
   if (!format) format = "B";
   if (*format == '@' || *format == '=' || *format == (PY_LITTLE_ENDIAN ? '<' : '>')) format++;
+  if (*format == 'Z' && (format[1] == 'f' || format[1] == 'd') && !format[2])
+    return bytes == 8 ? XRT_C64 : bytes == 16 ? XRT_C128 : 0;
   if (!format[0] || format[1]) return 0;
   if (*format == 'f' || *format == 'd' || *format == 'e')
     return by_size(bytes, 0, XRT_F16, XRT_F32, XRT_F64);

@@ -21,9 +21,9 @@ static void buffer_dealloc(buffer_object *self) {
 
 static const char *format_of(xrt_dtype dtype) {
   static const char *const formats[] = {
-      [XRT_BOOL] = "?", [XRT_I8] = "b",  [XRT_I16] = "h", [XRT_I32] = "i",
-      [XRT_I64] = "l",  [XRT_U8] = "B",  [XRT_U16] = "H", [XRT_U32] = "I",
-      [XRT_U64] = "L",  [XRT_F16] = "e", [XRT_F32] = "f", [XRT_F64] = "d",
+      [XRT_BOOL] = "?", [XRT_I8] = "b",  [XRT_I16] = "h",  [XRT_I32] = "i",   [XRT_I64] = "l",
+      [XRT_U8] = "B",   [XRT_U16] = "H", [XRT_U32] = "I",  [XRT_U64] = "L",   [XRT_F16] = "e",
+      [XRT_F32] = "f",  [XRT_F64] = "d", [XRT_C64] = "Zf", [XRT_C128] = "Zd",
   };
   return dtype < sizeof formats / sizeof *formats ? formats[dtype] : NULL;
 }

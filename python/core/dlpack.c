@@ -2,7 +2,7 @@
 #include "core.h"
 
 enum { DL_CPU = 1, DL_CUDA_HOST = 3, DL_MAJOR = 1, DL_FLAG_COPIED = 2 };
-enum { DL_INT = 0, DL_UINT = 1, DL_FLOAT = 2, DL_BFLOAT = 4, DL_BOOL = 6 };
+enum { DL_INT = 0, DL_UINT = 1, DL_FLOAT = 2, DL_BFLOAT = 4, DL_COMPLEX = 5, DL_BOOL = 6 };
 
 static const char legacy_name[] = "dltensor";
 static const char versioned_name[] = "dltensor_versioned";
@@ -38,11 +38,14 @@ typedef struct dl_versioned {
 
 // DLPack packs 4-bit integers two to a byte, so they have no entry.
 static const dl_type types[] = {
-    [XRT_BOOL] = {DL_BOOL, 8, 1},    [XRT_I8] = {DL_INT, 8, 1},     [XRT_I16] = {DL_INT, 16, 1},
-    [XRT_I32] = {DL_INT, 32, 1},     [XRT_I64] = {DL_INT, 64, 1},   [XRT_U8] = {DL_UINT, 8, 1},
-    [XRT_U16] = {DL_UINT, 16, 1},    [XRT_U32] = {DL_UINT, 32, 1},  [XRT_U64] = {DL_UINT, 64, 1},
-    [XRT_BF16] = {DL_BFLOAT, 16, 1}, [XRT_F16] = {DL_FLOAT, 16, 1}, [XRT_F32] = {DL_FLOAT, 32, 1},
-    [XRT_F64] = {DL_FLOAT, 64, 1},
+    [XRT_BOOL] = {DL_BOOL, 8, 1},      [XRT_I8] = {DL_INT, 8, 1},
+    [XRT_I16] = {DL_INT, 16, 1},       [XRT_I32] = {DL_INT, 32, 1},
+    [XRT_I64] = {DL_INT, 64, 1},       [XRT_U8] = {DL_UINT, 8, 1},
+    [XRT_U16] = {DL_UINT, 16, 1},      [XRT_U32] = {DL_UINT, 32, 1},
+    [XRT_U64] = {DL_UINT, 64, 1},      [XRT_BF16] = {DL_BFLOAT, 16, 1},
+    [XRT_F16] = {DL_FLOAT, 16, 1},     [XRT_F32] = {DL_FLOAT, 32, 1},
+    [XRT_F64] = {DL_FLOAT, 64, 1},     [XRT_C64] = {DL_COMPLEX, 64, 1},
+    [XRT_C128] = {DL_COMPLEX, 128, 1},
 };
 enum { TYPE_COUNT = sizeof types / sizeof *types };
 

@@ -81,7 +81,7 @@ def adapt(value: Any, position: int, expected: int) -> object:
     try:
         if isinstance(value, np.ndarray | np.generic):
             return _typed(np.asarray(value))
-        if isinstance(value, int | float):
+        if isinstance(value, int | float | complex):
             return _typed(_number(value, expected))
         return _foreign(value)
     except (BufferError, OverflowError, RuntimeError, TypeError, ValueError) as error:
@@ -97,15 +97,16 @@ def _typed(array: NDArray[Any]) -> tuple[NDArray[Any], int]:
     return array, code
 
 
-def _number(value: float, expected: int) -> NDArray[Any]:
+def _number(value: complex, expected: int) -> NDArray[Any]:
     """A Python number takes its argument's type, if that is of its own kind or a wider one."""
     kind = type(value).__name__
     if not expected:
         raise TypeError(f"expected an array or a NumPy scalar, got a Python {kind}")
     dtype = numpy_dtype(expected)
-    if "float" in dtype.name or isinstance(value, bool):
+    holds_it = dtype.kind == "c" or ("float" in dtype.name and not isinstance(value, complex))
+    if holds_it or isinstance(value, bool):
         return np.asarray(value).astype(dtype)
-    if isinstance(value, float) or dtype == np.bool_:
+    if not isinstance(value, int) or dtype == np.bool_:
         raise TypeError(f"expected {dtype.name}, got a Python {kind}")
     array = np.asarray(value).astype(dtype)
     if int(array) != value:

@@ -30,6 +30,9 @@ TYPES: dict[str, Any] = {
     **{f"i{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
     **{f"ui{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
     **{f"f{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
+    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
+    "complex<f32>": np.complex64,
+    "complex<f64>": np.complex128,
 }
 
 LAYER = """
@@ -291,7 +294,7 @@ def test_types_that_a_protocol_lacks() -> None:
         ((numbers(2, 3).astype(np.complex64),), "argument 0.*complex64"),
         ((numbers(2, 3).astype(object),), "argument 0.*object"),
         ((numbers(2, 3).astype(ml_dtypes.float8_e5m2),), "argument 0.*float8_e5m2"),
-        ((OnlyDLPack(numbers(2, 3).astype(np.complex64)),), "argument 0.*element type"),
+        ((OnlyDLPack(numbers(2, 3).astype(np.complex64)),), "argument 0.*complex64"),
         (([[1.0, 2.0, 3.0]],), "argument 0: expected an array, got list"),
         ((None,), "argument 0: expected an array, got NoneType"),
     ],

@@ -56,7 +56,7 @@ void random_fill(random_source *r, data_kind kind, xrt_dtype dtype, int64_t coun
 xrt_dtype any_dtype(generator *g, unsigned classes) {
   for (;;) {
     xrt_dtype dtype = one_in(g, 2) ? ONE_OF(g, xrt_dtype, XRT_F32, XRT_F32, XRT_F32, XRT_I32)
-                                   : (xrt_dtype)between(g, DTYPE_FIRST, DTYPE_LAST);
+                                   : (xrt_dtype)between(g, DTYPE_FIRST, XRT_F64); // see `coarsened`
     if (dtype_is(dtype, classes)) return dtype;
   }
 }

@@ -108,9 +108,20 @@ static value bitcast(generator *g, value x) {
   }
 }
 
+// The bounds here know nothing of the small floats' ranges. So only an exact value enters one, for
+// one op that is exact too, and it comes back wild.
+static value coarsened(generator *g, value x) {
+  xrt_dtype dtype = (xrt_dtype)between(g, XRT_F64 + 1, DTYPE_LAST);
+  const ir_node *n = ir_convert(g->b, x.node, dtype);
+  const ir_node *c = ir_scalar(g->b, dtype, scalar_from_int(dtype, between(g, 0, 3)));
+  n = ir_binary(g->b, ONE_OF(g, ir_op, OP_ADD, OP_SUB, OP_MUL, OP_DIV, OP_MAX), n, c);
+  return wild(ir_convert(g->b, n, any_dtype(g, CLASS_NUMBER)));
+}
+
 static value apply(generator *g, ir_op op, value x) {
   xrt_dtype dtype = ir_dtype(x.node);
   ir_sizes dims = dims_of(x);
+  if (op_is(op, RETYPES) && x.error == 0 && one_in(g, 2)) return coarsened(g, x);
   if (op == OP_CONVERT)
     return converted(g, x, any_dtype(g, x.error != 0 ? CLASS_FLOAT : CLASS_ANY));
   if (op == OP_BITCAST) return bitcast(g, x);
