@@ -58,6 +58,17 @@ static pair over_i(ir_builder *b, pair z) { return (pair){z.im, negated(b, z.re)
 // i conj(z). It turns an odd function that is real on the real axis into its hyperbolic twin.
 static pair swapped(pair z) { return (pair){z.im, z.re}; }
 
+static pair scaled(ir_builder *b, pair z, value factor) {
+  return complex_multiply(b, z, complex_from_real(factor));
+}
+
+// A power of 64, whose square and cube roots are exact, that takes |z| away from overflow and from
+// the subnormals.
+static value moderation(ir_builder *b, pair z) {
+  value factor = replace(b, number(b, z.re, 0x1p60), has_part_above(b, z, 0x1p-100), 1);
+  return replace(b, factor, has_part_above(b, z, 0x1p100), 0x1p-6);
+}
+
 // Division
 
 // ±1 for an infinite part, and ±0 for any other.
@@ -67,7 +78,10 @@ static pair direction(ir_builder *b, pair z) {
 
 // Where the formula gives only NaN, the quotient may still be infinite or zero.
 static pair quotient(ir_builder *b, pair x, pair y) {
-  pair plain = complex_divide(b, x, y);
+  value x_factor = moderation(b, x), y_factor = moderation(b, y);
+  pair dividend = scaled(b, x, x_factor);
+  pair plain = complex_divide(b, dividend, scaled(b, y, y_factor));
+  plain = scaled(b, plain, over(b, y_factor, x_factor));
   value by_zero = is_exactly(b, y, 0);
   value grows = both(b, has_infinity(b, x), both(b, is_finite(b, y.re), is_finite(b, y.im)));
   value shrinks = both(b, has_infinity(b, y), both(b, is_finite(b, x.re), is_finite(b, x.im)));
@@ -76,26 +90,15 @@ static pair quotient(ir_builder *b, pair x, pair y) {
   pair limit = complex_multiply(b, top, complex_conjugate(b, bottom));
   limit = complex_select(b, by_zero, COMPLEX_EACH(x, t, mul(b, t, unit_like(b, y.re))), limit);
   value size = replace(b, number(b, x.re, NAN), either(b, by_zero, grows), INFINITY);
-  limit = complex_multiply(b, limit, complex_from_real(replace(b, size, shrinks, 0)));
+  limit = scaled(b, limit, replace(b, size, shrinks, 0));
   return complex_select(b, both(b, is_nan(b, plain.re), is_nan(b, plain.im)), limit, plain);
 }
 
 static pair reciprocal(ir_builder *b, pair z) { return quotient(b, constant(b, z.re, 1), z); }
 
-// Scales `z` by 4^k so that |z| is neither subnormal nor near overflow. `*root` is 2^-k.
-static pair moderated(ir_builder *b, pair z, value *root) {
-  value is_large = has_part_above(b, z, 0x1p100), is_normal = has_part_above(b, z, 0x1p-100);
-  value factor = ir_select(b, is_normal, number(b, z.re, 1), number(b, z.re, 0x1p60));
-  factor = replace(b, factor, is_large, 0x1p-6);
-  *root = ir_select(b, is_normal, number(b, z.re, 1), number(b, z.re, 0x1p-30));
-  *root = replace(b, *root, is_large, 0x1p3);
-  return complex_multiply(b, z, complex_from_real(factor));
-}
-
 static pair sign(ir_builder *b, pair z) {
-  value unused;
-  pair scaled = moderated(b, z, &unused);
-  pair unit = complex_divide(b, scaled, complex_from_real(complex_abs(b, scaled)));
+  pair w = scaled(b, z, moderation(b, z));
+  pair unit = complex_divide(b, w, complex_from_real(complex_abs(b, w)));
   return complex_select(b, is_exactly(b, z, 0), z, unit);
 }
 
@@ -142,16 +145,22 @@ static hyperbola hyperbola_at(ir_builder *b, value x) {
   return h;
 }
 
+// A part that is 0 all along the imaginary axis is so at its ends too, where the angle is lost.
+static value zero_on_axis(ir_builder *b, value part, pair z) {
+  value is_on_axis = equals(b, z.re, 0);
+  return ir_select(b, both(b, is_on_axis, is_nan(b, part)), z.re, part);
+}
+
 static pair hyperbolic_sine(ir_builder *b, pair z) {
   hyperbola h = hyperbola_at(b, z.re);
-  value re = grown(b, h.sinh, ir_unary(b, OP_COS, z.im), h.rest);
+  value re = zero_on_axis(b, grown(b, h.sinh, ir_unary(b, OP_COS, z.im), h.rest), z);
   return (pair){re, grown(b, h.cosh, ir_unary(b, OP_SIN, z.im), h.rest)};
 }
 
 static pair hyperbolic_cosine(ir_builder *b, pair z) {
   hyperbola h = hyperbola_at(b, z.re);
   value re = grown(b, h.cosh, ir_unary(b, OP_COS, z.im), h.rest);
-  return (pair){re, grown(b, h.sinh, ir_unary(b, OP_SIN, z.im), h.rest)};
+  return (pair){re, zero_on_axis(b, grown(b, h.sinh, ir_unary(b, OP_SIN, z.im), h.rest), z)};
 }
 
 // (sinh x cosh x + i sin y cos y) / (sinh(x)^2 + cos(y)^2), in which nothing cancels.
@@ -165,7 +174,7 @@ static pair hyperbolic_tangent(ir_builder *b, pair z) {
   value decay = ir_unary(b, OP_EXP, times(b, magnitude(b, z.re), -2));
   value is_far = above(b, magnitude(b, z.re), 20);
   value im = ir_select(b, is_far, mul(b, times(b, turn, 4), decay), over(b, turn, scale));
-  re = ir_select(b, both(b, is_far, is_finite(b, y)), unit_like(b, z.re), re);
+  re = ir_select(b, both(b, is_far, is_finite(b, y)), unit_like(b, z.re), zero_on_axis(b, re, z));
   return (pair){re, ir_select(b, equals(b, y, 0), y, im)};
 }
 
@@ -205,10 +214,11 @@ static pair logarithm_of_one_plus(ir_builder *b, pair z) {
 
 // The larger part is sqrt((|x| + |z|) / 2), and the product of the two is y / 2.
 static pair square_root(ir_builder *b, pair z) {
-  value root;
-  pair scaled = moderated(b, z, &root);
-  value mean = times(b, add(b, magnitude(b, scaled.re), complex_abs(b, scaled)), 0.5);
-  value major = mul(b, ir_unary(b, OP_SQRT, mean), root);
+  value factor = moderation(b, z);
+  pair moderate = scaled(b, z, factor);
+  value mean = times(b, add(b, magnitude(b, moderate.re), complex_abs(b, moderate)), 0.5);
+  value major = ir_unary(b, OP_SQRT, mean);
+  major = over(b, major, ir_unary(b, OP_SQRT, factor));
   value minor = over(b, magnitude(b, z.im), times(b, major, 2));
   minor = replace(b, minor, equals(b, major, 0), 0);
   value is_left = below(b, z.re, 0);
@@ -218,9 +228,9 @@ static pair square_root(ir_builder *b, pair z) {
 }
 
 static pair cube_root(ir_builder *b, pair z) {
-  value root;
-  value size = ir_unary(b, OP_CBRT, complex_abs(b, moderated(b, z, &root)));
-  value rest = ir_unary(b, OP_CBRT, squared(b, root));
+  value factor = moderation(b, z);
+  value size = ir_unary(b, OP_CBRT, complex_abs(b, scaled(b, z, factor)));
+  value rest = per(b, 1, ir_unary(b, OP_CBRT, factor));
   value third = over(b, angle(b, z.im, z.re), number(b, z.re, 3));
   value re = grown(b, size, ir_unary(b, OP_COS, third), rest);
   return (pair){re, grown(b, size, ir_unary(b, OP_SIN, third), rest)};

@@ -22,6 +22,11 @@ static const mlir_type *complex_type(bytecode *r, span *s) {
   return named(r, arena_format(r->tree, "complex<%.20s>", take_element_type(r, s)->name));
 }
 
+static const mlir_type *token_type(bytecode *r, span *s) {
+  (void)s;
+  return mlir_token_type(r->tree);
+}
+
 static int64_t take_dimension(bytecode *r, span *s) {
   int64_t size = take_signed(r, s);
   if (size == INT64_MIN) return MLIR_DYNAMIC;
@@ -112,7 +117,7 @@ static const type_code vhlo_types[] = {
     [19] = {.name = "ui64"},
     [20] = {.read = tensor_type},
     [21] = {.read = encoded_tensor_type},
-    [22] = {.name = "!stablehlo.token"},
+    [22] = {.read = token_type},
     [23] = {.read = tuple_type},
     [24] = {.name = "!quant.uniform"},
     [25] = {.name = unranked},

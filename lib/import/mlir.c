@@ -14,6 +14,11 @@ mlir_type *mlir_new_type(arena *tree, mlir_type prototype) {
   return &leaf->type;
 }
 
+const mlir_type *mlir_token_type(arena *tree) {
+  static const int64_t empty = 0;
+  return mlir_new_type(tree, (mlir_type){TYPE_TENSOR, XRT_BOOL, .rank = 1, .dims = &empty});
+}
+
 xrt_dtype mlir_dtype_named(const char *name, size_t n) {
   size_t skip = n > 2 && memcmp(name, "si", 2) == 0;
   for (int dtype = DTYPE_LAST_COMPLEX; dtype >= DTYPE_FIRST; dtype--) {

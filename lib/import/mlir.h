@@ -93,6 +93,8 @@ bool mlir_is_export(const void *bytes, size_t size);
 
 // For the readers. A new type is its own only leaf, unless it is a tuple.
 mlir_type *mlir_new_type(arena *tree, mlir_type prototype);
+// A token orders effects, and no op that XRT runs has any. So it is an empty tensor of bools.
+const mlir_type *mlir_token_type(arena *tree);
 // The dtype that the text calls by these `n` characters, or 0.
 xrt_dtype mlir_dtype_named(const char *name, size_t n);
 // `top` holds a file's outermost ops: a module, or else what would be in one.

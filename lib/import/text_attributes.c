@@ -117,6 +117,7 @@ static const mlir_type *parse_any_type(parser *p) {
   if (parser_accept(p, "(")) return parse_function_type(p);
   if (parser_next(p) == '!') {
     token name = parse_name(p);
+    if (token_is(name, "!stablehlo.token")) return mlir_token_type(p->tree);
     const mlir_attr *alias = parser_definition(p, name)->alias;
     return alias ? alias->type : parse_other_type(p, name.at);
   }

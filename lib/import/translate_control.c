@@ -33,6 +33,10 @@ static void barrier(site *s) {
   for (size_t i = 0; i < s->n_out; i++) s->out[i] = ir_get(s->b, tuple, i);
 }
 
+static const ir_node *token(site *s) {
+  return ir_splat(s->b, ir_tensor(s->b, XRT_BOOL, &(ir_sizes){1, {ir_int(s->b, 0)}}), 0);
+}
+
 // Calls
 
 static void call_named_by(site *s, const char *attribute) {
@@ -204,6 +208,8 @@ const op_rule control_rules[] = {
     {"case", 1, .to_nodes = branch_by_index, .on_complex = COMPLEX_FLAT},
     {"if", 1, .to_nodes = branch_by_test, .on_complex = COMPLEX_FLAT},
     {"optimization_barrier", ANY_COUNT, .to_nodes = barrier, .on_complex = COMPLEX_FLAT},
+    {"create_token", 0, .to_node = token},
+    {"after_all", ANY_COUNT, .to_node = token},
     {"tuple", ANY_COUNT, .to_nodes = identity, .on_complex = COMPLEX_FLAT},
     {"get_tuple_element", ANY_COUNT, .to_nodes = get_tuple_element, .on_complex = COMPLEX_FLAT},
     {"@Sharding", ANY_COUNT, .to_nodes = identity, .on_complex = COMPLEX_FLAT},
