@@ -201,8 +201,8 @@ static void names_the_place_of_an_error(void **state) {
           "model.mlir:2:3: abs: expected the result to be f32[5], got f32[4]");
   refuses(b, ON_X("%y = $reverse %x, dims = [257] : T<4xf32>"), XRT_INVALID_PROGRAM, "got 257");
   refuses(b, ON_X("%y = $iota : T<4xf32>"), XRT_INVALID_PROGRAM, "iota_dimension is missing");
-  refuses(b, ON_X("%y = $cholesky %x : T<4xf32>"), XRT_UNSUPPORTED,
-          "model.mlir:2:3: the op stablehlo.cholesky is not supported");
+  refuses(b, ON_X("%y = $all_to_all %x : T<4xf32>"), XRT_UNSUPPORTED,
+          "model.mlir:2:3: the op stablehlo.all_to_all is not supported");
   refuses(b, ON_X("%y = $custom_call @mine(%x) : (T<4xf32>) -> T<4xf32>"), XRT_UNSUPPORTED,
           "@mine");
   refuses(b, ON_X("%y = $convert %x : (T<4xf32>) -> T<4xcomplex<f16>>"), XRT_UNSUPPORTED,
