@@ -180,7 +180,8 @@ matrix mx_take(ir_builder *b, matrix x, const ir_node *rows, const ir_node *colu
   const ir_node *starts[] = {mx_index(b, x, BATCH), rows, columns};
   ir_axes axes = ir_axes_range(0, columns ? 3 : 2);
   ir_sizes places = mx_shape(b, x, count, one);
-  for (int k = 0; k < axes.n; k++) starts[k] = stretch(b, starts[k], &places);
+  for (int k = 0; k < 3; k++)
+    if (starts[k]) starts[k] = stretch(b, starts[k], &places);
   ir_sizes window = {3, {one, one, columns ? one : mx_size(b, x, COLUMNS)}};
   matrix taken = COMPLEX_EACH(x, part, ir_gather(b, part, starts, axes, &window));
   return mx_reshape(b, taken, mx_shape(b, x, count, window.at[COLUMNS]));
