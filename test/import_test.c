@@ -201,14 +201,14 @@ static void names_the_place_of_an_error(void **state) {
           "model.mlir:2:3: abs: expected the result to be f32[5], got f32[4]");
   refuses(b, ON_X("%y = $reverse %x, dims = [257] : T<4xf32>"), XRT_INVALID_PROGRAM, "got 257");
   refuses(b, ON_X("%y = $iota : T<4xf32>"), XRT_INVALID_PROGRAM, "iota_dimension is missing");
-  refuses(b, ON_X("%y = $cholesky %x : T<4xf32>"), XRT_UNSUPPORTED,
-          "model.mlir:2:3: the op stablehlo.cholesky is not supported");
+  refuses(b, ON_X("%y = $all_to_all %x : T<4xf32>"), XRT_UNSUPPORTED,
+          "model.mlir:2:3: the op stablehlo.all_to_all is not supported");
   refuses(b, ON_X("%y = $custom_call @mine(%x) : (T<4xf32>) -> T<4xf32>"), XRT_UNSUPPORTED,
           "@mine");
-  refuses(b, ON_X("%y = $convert %x : (T<4xf32>) -> T<4xcomplex<f32>>"), XRT_UNSUPPORTED,
-          "the type complex<f32> is not supported");
+  refuses(b, ON_X("%y = $convert %x : (T<4xf32>) -> T<4xcomplex<f16>>"), XRT_UNSUPPORTED,
+          "the type complex<f16> is not supported");
   refuses(b, ON_X("%y = call @main(%x) : (T<4xf32>) -> T<4xf32>"), XRT_UNSUPPORTED, "recursion");
-  refuses(b, "ML\xEFR", XRT_UNSUPPORTED, "pass the program as text");
+  refuses(b, "ML\xEFR", XRT_INVALID_PROGRAM, "byte 4: the file is damaged or cut short");
 
   char deep[1000] = "#a = ";
   memset(deep + 5, '[', sizeof deep - 6);

@@ -23,14 +23,18 @@ static void get_tuple_element(site *s) {
   int index = read_axis(s, s->attributes, "index", (int)tuple->parts.n, REQUIRED);
   if (ir_failed(s->b)) return;
   const ir_node **first = s->in;
-  for (int k = 0; k < index; k++) first += tuple->parts.at[k]->leaves.n;
-  give(s, (ir_nodes){.at = first, .n = tuple->parts.at[index]->leaves.n});
+  for (int k = 0; k < index; k++) first += flat_count(tuple->parts.at[k]);
+  give(s, (ir_nodes){.at = first, .n = flat_count(tuple->parts.at[index])});
 }
 
 static void barrier(site *s) {
   if (!expect_length(s->b, (int)s->n_out, (int)s->n_in, "results") || s->n_in == 0) return;
   const ir_node *tuple = ir_barrier(s->b, s->in, s->n_in);
   for (size_t i = 0; i < s->n_out; i++) s->out[i] = ir_get(s->b, tuple, i);
+}
+
+static const ir_node *token(site *s) {
+  return ir_splat(s->b, ir_tensor(s->b, XRT_BOOL, &(ir_sizes){1, {ir_int(s->b, 0)}}), 0);
 }
 
 // Calls
@@ -67,8 +71,9 @@ static void custom_call(site *s) {
     return;
   }
   // The last operands may only spell out the results' shapes, which follow from the others.
-  if (mlir_find(s->attributes, "indices_of_shape_operands") && s->n_in >= s->n_out)
-    s->n_in -= s->n_out;
+  size_t n_shapes = leaves_of(s->t, s->op->results).n;
+  if (mlir_find(s->attributes, "indices_of_shape_operands") && s->n_in >= n_shapes)
+    s->n_in -= n_shapes;
   s->b->location.op = rule->name + 1;
   apply_rule(s, rule);
 }
@@ -121,8 +126,9 @@ static bool *find_changing_carries(site *s, const mlir_region *body) {
   for (size_t i = 0; i < body->parameters.n; i++) {
     mlir_value carry = body->parameters.at[i];
     bool is_kept = i < returned.n && returned.at[i].id == carry.id && flat == flat_returned;
-    if (i < returned.n) flat_returned += returned.at[i].type->leaves.n;
-    for (size_t k = 0; k < carry.type->leaves.n && flat < s->n_in; k++) changes[flat++] = !is_kept;
+    if (i < returned.n) flat_returned += flat_count(returned.at[i].type);
+    for (size_t k = flat_count(carry.type); k > 0 && flat < s->n_in; k--)
+      changes[flat++] = !is_kept;
   }
   return changes;
 }
@@ -175,7 +181,17 @@ static void branch_by(site *s, const ir_node *index) {
   for (size_t i = 0; i < s->n_out; i++) s->out[i] = ir_get(s->b, tuple, i);
 }
 
-static void branch_by_index(site *s) { branch_by(s, s->in[0]); }
+// A module for several platforms branches on a constant, and the branches of the others may call
+// what XRT lacks. So only the one that is taken is read. Out of range, that is the last.
+static void branch_by_index(site *s) {
+  size_t n = s->op->regions.n;
+  scalar index = 0;
+  if (!expect_scalar(s->b, s->in[0], XRT_I32, "the index")) return;
+  if (n && ir_is_splat(s->in[0], &index))
+    give(s, inline_region(s->t, region_of(s, index < n ? index : n - 1), new_nodes(s->t, 0)));
+  else
+    branch_by(s, s->in[0]);
+}
 
 static void branch_by_test(site *s) {
   if (expect_scalar(s->b, s->in[0], XRT_BOOL, "the condition") &&
@@ -184,20 +200,23 @@ static void branch_by_test(site *s) {
 }
 
 const op_rule control_rules[] = {
-    {"func.call", ANY_COUNT, .to_nodes = call},
-    {"composite", ANY_COUNT, .to_nodes = composite},
-    {"custom_call", ANY_COUNT, .to_nodes = custom_call},
+    {"func.call", ANY_COUNT, .to_nodes = call, .on_complex = COMPLEX_FLAT},
+    {"composite", ANY_COUNT, .to_nodes = composite, .on_complex = COMPLEX_FLAT},
+    {"custom_call", ANY_COUNT, .to_nodes = custom_call, .on_complex = COMPLEX_FLAT},
     {"@shape_assertion", ANY_COUNT, .to_nodes = shape_assertion},
-    {"while", ANY_COUNT, .to_nodes = loop},
-    {"case", 1, .to_nodes = branch_by_index},
-    {"if", 1, .to_nodes = branch_by_test},
-    {"optimization_barrier", ANY_COUNT, .to_nodes = barrier},
-    {"tuple", ANY_COUNT, .to_nodes = identity},
-    {"get_tuple_element", ANY_COUNT, .to_nodes = get_tuple_element},
-    {"@Sharding", 1, .to_nodes = identity},
-    {"sdy.sharding_constraint", 1, .to_nodes = identity},
-    {"sdy.reshard", 1, .to_nodes = identity},
-    {"sdy.sharding_group", 1, .to_nodes = ignore},
-    {"builtin.unrealized_conversion_cast", ANY_COUNT, .to_nodes = identity},
+    {"while", ANY_COUNT, .to_nodes = loop, .on_complex = COMPLEX_FLAT},
+    {"case", 1, .to_nodes = branch_by_index, .on_complex = COMPLEX_FLAT},
+    {"if", 1, .to_nodes = branch_by_test, .on_complex = COMPLEX_FLAT},
+    {"optimization_barrier", ANY_COUNT, .to_nodes = barrier, .on_complex = COMPLEX_FLAT},
+    {"create_token", 0, .to_node = token},
+    {"after_all", ANY_COUNT, .to_node = token},
+    {"tuple", ANY_COUNT, .to_nodes = identity, .on_complex = COMPLEX_FLAT},
+    {"get_tuple_element", ANY_COUNT, .to_nodes = get_tuple_element, .on_complex = COMPLEX_FLAT},
+    {"@Sharding", ANY_COUNT, .to_nodes = identity, .on_complex = COMPLEX_FLAT},
+    {"sdy.sharding_constraint", ANY_COUNT, .to_nodes = identity, .on_complex = COMPLEX_FLAT},
+    {"sdy.reshard", ANY_COUNT, .to_nodes = identity, .on_complex = COMPLEX_FLAT},
+    {"sdy.sharding_group", ANY_COUNT, .to_nodes = ignore, .on_complex = COMPLEX_FLAT},
+    {"builtin.unrealized_conversion_cast", ANY_COUNT, .to_nodes = identity,
+     .on_complex = COMPLEX_FLAT},
     {0},
 };

@@ -24,10 +24,11 @@ const value *give_up(stage_builder *b, const ir_node *n) {
 
 static const value *refuse(stage_builder *b, const ir_node *n, const char *why) {
   lowering *l = b->lowering;
+  ir_location at = n->location;
+  if (!at.op) at.op = op_info(n->op)->name;
   if (!l->error && !b->inlined)
-    l->error =
-        error_new(XRT_UNSUPPORTED, "%s:%d:%d: %s: %s", l->plan->graph->name, n->location.line,
-                  n->location.column, n->location.op ? n->location.op : op_info(n->op)->name, why);
+    l->error = error_new(XRT_UNSUPPORTED, "%s: %s",
+                         ir_location_string(scratch(b), l->plan->graph, at), why);
   return give_up(b, n);
 }
 
@@ -283,7 +284,7 @@ static const value *fold_monoid(stage_builder *b, const ir_node *n, ir_op op,
   const value *x = value_retype(values, OP_CONVERT, element(b, n->in[0], index, NULL), wide);
   const value *first = element(b, n->in[1], NULL, NULL);
   bool repeatable = n->op == OP_SCAN || (!arithmetic && op != OP_XOR) ||
-                    value_is(first, op == OP_MUL ? op_identity(op, dtype) : 0);
+                    value_is(first, scalar_from_int(dtype, op == OP_MUL));
   first = value_retype(values, OP_CONVERT, first, wide);
   const value *state = value_state(values, wide, 0);
   b->stage->monoid = op;

@@ -30,6 +30,9 @@ TYPES: dict[str, Any] = {
     **{f"i{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
     **{f"ui{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
     **{f"f{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
+    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
+    "complex<f32>": np.complex64,
+    "complex<f64>": np.complex128,
 }
 
 LAYER = """
@@ -121,6 +124,13 @@ def test_forms_of_a_program(tmp_path: Path) -> None:
         assert_same(xrt.compile(program)(numbers(2))[0], numbers(2))
     with pytest.raises(FileNotFoundError):
         xrt.compile(str(tmp_path / "missing.mlir"))
+
+
+def test_a_serialised_export_runs_at_any_size() -> None:
+    exe = xrt.compile((Path(__file__).parents[1] / "fixtures/sums.jax").read_bytes())
+    for rows, columns in ((1, 1), (5, 3)):
+        x, shift = numbers(rows, columns), numbers(columns + 1)
+        assert_same(exe(x, shift)[0], x.cumsum(axis=0) + shift[1:])
 
 
 def test_bound_arrays_are_copied() -> None:
@@ -284,7 +294,7 @@ def test_types_that_a_protocol_lacks() -> None:
         ((numbers(2, 3).astype(np.complex64),), "argument 0.*complex64"),
         ((numbers(2, 3).astype(object),), "argument 0.*object"),
         ((numbers(2, 3).astype(ml_dtypes.float8_e5m2),), "argument 0.*float8_e5m2"),
-        ((OnlyDLPack(numbers(2, 3).astype(np.complex64)),), "argument 0.*element type"),
+        ((OnlyDLPack(numbers(2, 3).astype(np.complex64)),), "argument 0.*complex64"),
         (([[1.0, 2.0, 3.0]],), "argument 0: expected an array, got list"),
         ((None,), "argument 0: expected an array, got NoneType"),
     ],
