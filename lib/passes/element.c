@@ -28,7 +28,7 @@ static const value *refuse(stage_builder *b, const ir_node *n, const char *why) 
   if (!at.op) at.op = op_info(n->op)->name;
   if (!l->error && !b->inlined)
     l->error = error_new(XRT_UNSUPPORTED, "%s: %s",
-                         ir_location_string(scratch(b), l->plan->graph, at), why);
+                         ir_location_string(scratch_of(b), l->plan->graph, at), why);
   return give_up(b, n);
 }
 
