@@ -1,6 +1,7 @@
-// Finds the matrix products among the folds, by which axes each factor depends on. A convolution
-// is one too: its rows are pixels, and its left factor has another index expression.
+// Lays matrix products out in register tiles, over panels of the right factor.
 #include "codegen/cpu/map.h"
+
+#include "kernel/product.h"
 
 enum {
   TILE_ROWS = 6,          // with two or four registers a row, it leaves room for the operands
@@ -34,21 +35,17 @@ bool reads_only_constants(const stage *s, const value *factor) {
   return true;
 }
 
+// The last axis is the column. Any other along which the right factor varies counts as the batch.
 static bool recognise(stage *s, product *out) {
-  if (s->kind != STAGE_FOLD || s->monoid != OP_ADD || !s->axes.n || !s->inner.n) return false;
-  const value *next = s->states.at[0].next;
-  if (next->op != OP_FMA || s->axes.n + s->inner.n + 2 > IR_LIST_CAPACITY) return false;
-  *out = (product){.column = s->axes.at[s->axes.n - 1]};
-  uint64_t column = stage_axis_bit(s, out->column);
-  bool swapped = stage_axes_of(s, next->in[0]) & column;
-  out->left = next->in[swapped];
-  out->right = next->in[!swapped];
-  uint64_t left = stage_axes_of(s, out->left), right = stage_axes_of(s, out->right);
-  if ((left & column) || !(right & column) || !is_simple(s, out->left, SIMPLE_FACTOR) ||
-      !is_simple(s, out->right, SIZE_MAX))
+  product_form form;
+  if (!product_recognise(s, &form) || s->axes.n + s->inner.n + 2 > IR_LIST_CAPACITY) return false;
+  *out = (product){.left = form.left, .right = form.right, .column = s->axes.at[s->axes.n - 1]};
+  if (!form.columns.n || form.columns.at[form.columns.n - 1] != out->column ||
+      !is_simple(s, out->left, SIMPLE_FACTOR) || !is_simple(s, out->right, SIZE_MAX))
     return false;
   for (int i = 0; i < s->axes.n - 1; i++) {
-    ir_sizes *list = right & stage_axis_bit(s, s->axes.at[i]) ? &out->batch : &out->rows;
+    bool in_batch = stage_axes_of(s, out->right) & stage_axis_bit(s, s->axes.at[i]);
+    ir_sizes *list = in_batch ? &out->batch : &out->rows;
     list->at[list->n++] = s->axes.at[i];
   }
   // With one row, packing pays only if it is done once.
