@@ -201,8 +201,8 @@ static xrt_error *run_trial(trial *t) {
 static xrt_error *run_gpu_trial(trial *t, uint64_t seed) {
   gpu_target target;
   XRT_TRY(gpu_target_find("sm_80", 0, &target));
-  target.rounds_in_order =
-      true; // the generator allows a scatter no error; gpu_test has the atomics
+  // The generator allows a scatter no error, so atomic sums of floats are left to gpu_test.
+  target.rounds_in_order = true;
   if (seed % 2) target.most_blocks = 2;
   XRT_TRY(compile_graph_for_gpu(t->client, &t->subject.graph, &target, NULL, &t->executable));
   for (int run = 0; run < RUNS_PER_GRAPH; run++) {
