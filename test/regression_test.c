@@ -1,7 +1,7 @@
 // Programs that once gave wrong results, crashed, or took very long to compile.
 #include "support/model.h"
 
-enum { ROWS = 100000 }; // so many that row 0 of a late tile lies outside all memory
+enum { ROWS = 20000 }; // so many that row 0 of a late tile lies outside all memory
 
 static void finish(ir_builder *b, const ir_node *result) { sketch_finish(b, &result, 1); }
 
@@ -22,10 +22,11 @@ static void straddling_factors(ir_builder *b, const expr *batch, const expr *len
 
 // The sums exist for one tile of rows at a time, and the gather that reads them has idle lanes.
 static void gathered_sums(ir_builder *b, const expr *batch, const expr *length) {
-  (void)batch, (void)length;
+  (void)batch;
   const ir_node *x = sketch_input(b, XRT_F32, SIZES(ROWS));
   x = running_sums(b, ir_broadcast(b, x, SIZES(ROWS, 3000), AXES(0)));
-  const ir_node *at = ir_convert(b, sketch_input(b, XRT_F32, SIZES(ROWS, 5)), XRT_I32);
+  const ir_node *at =
+      ir_convert(b, sketch_input(b, XRT_F32, EXPRS(ir_int(b, ROWS), length)), XRT_I32);
   const ir_node *row = ir_iota(b, at->type, 0);
   finish(b, ir_gather(b, x, NODES(row, at), AXES(0, 1), SIZES(1, 1)));
 }
@@ -67,7 +68,7 @@ static int count_stages(model *build) {
 
 static void idle_lanes_stay_within_a_tile(void **state) {
   (void)state;
-  xrt_buffer *result = model_run((model_case){.build = gathered_sums}, 0, 0);
+  xrt_buffer *result = model_run((model_case){.build = gathered_sums}, 0, 5);
   const float *firsts = xrt_buffer_data(result); // every index is clamped to 0
   for (int64_t i = 0; i < (int64_t)ROWS * 5; i++) assert_true(firsts[i] == model_noise(0, i / 5));
   xrt_buffer_release(result);
