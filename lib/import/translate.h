@@ -53,7 +53,7 @@ typedef enum complex_form {
 } complex_form;
 
 // An op has one of the two functions.
-struct op_rule { // NOLINT(clang-analyzer-optin.performance.Padding): ordered for the tables
+struct op_rule {    // NOLINT(clang-analyzer-optin.performance.Padding): ordered for the tables
   const char *name; // less "stablehlo."; that of a custom call starts with "@"
   int operands;     // or ANY_COUNT
   const ir_node *(*to_node)(site *s);
