@@ -49,8 +49,8 @@ static matrix roots(ir_builder *b, xrt_dtype dtype, int64_t rows, int64_t column
 
 // Lengths whose factors are small
 
-// A factor of n to take next, or 0 if it has no small one.
-static int64_t next_radix(int64_t n) {
+// The factor of n that does most for one pass, or 0 if it has no small one.
+static int64_t best_radix(int64_t n) {
   for (int64_t radix = BEST_RADIX; radix > 1; radix--)
     if (n % radix == 0) return radix;
   for (int64_t radix = BEST_RADIX + 1; radix <= LARGEST_RADIX; radix++)
@@ -59,29 +59,43 @@ static int64_t next_radix(int64_t n) {
 }
 
 static bool is_smooth(int64_t n) {
-  while (next_radix(n)) n /= next_radix(n);
+  for (int64_t radix; (radix = best_radix(n));) n /= radix;
   return n == 1;
 }
 
-// [batch, done, radix, rest] to [batch, radix, done, rest], by a product with the radix's matrix.
-// The longer of the two innermost axes is the one that gets the vectors.
+static const ir_node *join(ir_builder *b, const ir_node *x, const ir_node *y, int axis) {
+  return ir_concatenate(b, (const ir_node *[]){x, y}, 2, axis);
+}
+
+// The real matrix that takes a row of real parts, and then any imaginary ones, to its transform.
+static const ir_node *radix_matrix(ir_builder *b, matrix x, int64_t radix) {
+  matrix f = complex_promote(b, roots(b, ir_dtype(x.re), radix, radix, radix, product_power));
+  const ir_node *top = join(b, f.re, f.im, 1);
+  return x.im ? join(b, top, join(b, ir_unary(b, OP_NEG, f.im), f.re, 1), 0) : top;
+}
+
+// [batch, done, radix, rest] to [batch, radix, done, rest], by one real product. The longer of the
+// two innermost axes is the one that gets the vectors.
 static matrix butterflies(ir_builder *b, matrix x, int64_t radix, const expr *rest) {
-  xrt_dtype dtype = ir_dtype(x.re);
-  matrix f = roots(b, dtype, radix, radix, radix, product_power);
-  ir_axes of_x = {1, {2}}, of_f = {1, {0}};
+  const ir_node *f = radix_matrix(b, x, radix), *y = x.im ? join(b, x.re, x.im, 2) : x.re;
+  ir_axes of_y = {1, {2}}, of_f = {1, {0}};
   if (rest->max < radix) {
-    x = complex_dot(b, x, f, (ir_dot_axes){.lhs_contracted = of_x, .rhs_contracted = of_f}, dtype);
-    return COMPLEX_EACH(x, part, ir_transpose(b, part, (ir_axes){4, {0, 3, 1, 2}}));
+    y = ir_dot(b, y, f, (ir_dot_axes){.lhs_contracted = of_y, .rhs_contracted = of_f}, ir_dtype(f));
+    y = ir_transpose(b, y, (ir_axes){4, {0, 3, 1, 2}});
+  } else {
+    y = ir_dot(b, f, y, (ir_dot_axes){.lhs_contracted = of_f, .rhs_contracted = of_y}, ir_dtype(f));
+    y = ir_transpose(b, y, (ir_axes){4, {1, 0, 2, 3}});
   }
-  x = complex_dot(b, f, x, (ir_dot_axes){.lhs_contracted = of_f, .rhs_contracted = of_x}, dtype);
-  return COMPLEX_EACH(x, part, ir_transpose(b, part, (ir_axes){4, {1, 0, 2, 3}}));
+  ir_sizes half = y->type->dims, first = ir_sizes_repeat(ir_int(b, 0), 4), second = first;
+  half.at[1] = second.at[1] = ir_int(b, radix);
+  return (matrix){ir_slice(b, y, &first, &half, NULL), ir_slice(b, y, &second, &half, NULL)};
 }
 
 // Stockham's order, which needs no reversal of digits. Before each pass, x[k, j] is term k of the
 // transform, `done` long, of every (n / done)th element from j on.
 static matrix mixed_radix(ir_builder *b, matrix x, int64_t n) {
   const expr *batch = mx_size(b, x, BATCH), *columns = mx_size(b, x, COLUMNS);
-  for (int64_t done = 1, radix; (radix = next_radix(n / done)); done *= radix) {
+  for (int64_t done = 1, radix; (radix = best_radix(n / done)); done *= radix) {
     const expr *rest = expr_scale(columns, n / done / radix);
     ir_sizes dims = {4, {batch, ir_int(b, done), ir_int(b, radix), rest}};
     x = mx_reshape(b, x, dims);
@@ -106,8 +120,7 @@ static matrix chirp_filter(ir_builder *b, matrix chirp, int64_t n, int64_t circl
   matrix ahead = mx_resize(b, chirp, ROWS, ir_int(b, circle - n + 1));
   matrix behind = COMPLEX_EACH(chirp, part, ir_slice(b, part, &start, &dims, NULL));
   behind = COMPLEX_EACH(behind, part, ir_reverse(b, part, rows));
-  matrix both = {ir_concatenate(b, (const ir_node *[]){ahead.re, behind.re}, 2, ROWS),
-                 ir_concatenate(b, (const ir_node *[]){ahead.im, behind.im}, 2, ROWS)};
+  matrix both = {join(b, ahead.re, behind.re, ROWS), join(b, ahead.im, behind.im, ROWS)};
   matrix filter = mixed_radix(b, complex_conjugate(b, both), circle);
   return mx_scale(b, filter, mx_number(b, filter.re, 1 / (double)circle));
 }
