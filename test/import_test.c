@@ -523,6 +523,20 @@ static void steps_to_the_next_float(void **state) {
                 F32(nextafterf(1, 2), nextafterf(0, -1), nextafterf(-1, 0), 0));
 }
 
+static void splits_complex_tensors(void **state) {
+  ir_builder *b = *state;
+  import(b, "func.func @main(%z: T<2xcomplex<f32>>) -> T<complex<f32>> {"
+            "  %i = $constant dense<(0.0, 1.0)> : T<complex<f32>>"
+            "  %s = $multiply %z, %z : T<2xcomplex<f32>>"
+            "  %r = $reduce(%s init: %i) applies $add across dimensions = [0]"
+            "       : (T<2xcomplex<f32>>, T<complex<f32>>) -> T<complex<f32>>"
+            "  return %r : T<complex<f32>> }");
+  expect_signature(b, "f32[2, 2] -> f32[2]");
+  assert_true(b->graph->complex_parameters.at[0] && b->graph->complex_results.at[0]);
+  assert_int_equal(count_ops(b, OP_REDUCE), 2); // plain sums, which may be vectorised
+  EXPECT_RESULT(NULL, ARGUMENTS(F32(1, 2, 3, -1)), F32(5, -1));
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       SKETCH_TEST(reads_both_syntaxes),
@@ -531,6 +545,7 @@ int main(void) {
       SKETCH_TEST(reads_a_long_blob),
       SKETCH_TEST(names_the_place_of_an_error),
       SKETCH_TEST(flattens_tuples),
+      SKETCH_TEST(splits_complex_tensors),
       SKETCH_TEST(merges_equal_sizes),
       SKETCH_TEST(binds_arguments),
       SKETCH_TEST(solves_for_named_sizes),
