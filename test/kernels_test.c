@@ -132,6 +132,18 @@ static void statistics(ir_builder *b, const expr *batch, const expr *length) {
                 3);
 }
 
+static void sums_each_way(ir_builder *b, const expr *batch, const expr *length) {
+  const ir_node *x = sketch_input(b, XRT_F32, EXPRS(batch, length));
+  sketch_finish(
+      b, NODES(sketch_reduce(b, OP_ADD, x, AXES(0)), sketch_reduce(b, OP_ADD, x, AXES(1))), 2);
+}
+
+static void gram_matrix(ir_builder *b, const expr *batch, const expr *length) {
+  const ir_node *x = sketch_input(b, XRT_F32, EXPRS(batch, length));
+  finish(b, ir_dot(b, x, x, (ir_dot_axes){.lhs_contracted = AXES(0), .rhs_contracted = AXES(0)},
+                   XRT_F32));
+}
+
 static void transposed_sum(ir_builder *b, const expr *batch, const expr *length) {
   const ir_node *x = sketch_input(b, XRT_F32, EXPRS(batch, ir_int(b, 3), length));
   const ir_node *y = sketch_input(b, XRT_F32, EXPRS(length, ir_int(b, 3), batch));
@@ -180,6 +192,12 @@ static void gates(ir_builder *b, const expr *batch, const expr *length) {
 static float awkward(size_t argument, int64_t i) {
   float x = model_noise(argument, i);
   return x > 0.99F ? NAN : x < -0.9F ? -INFINITY : roundf(4 * x - 3.3F);
+}
+
+// Equal terms round the same way each time, which is the worst case for a sum.
+static float tenths(size_t argument, int64_t i) {
+  (void)argument, (void)i;
+  return 0.1F;
 }
 
 // Looking at the plan
@@ -261,6 +279,9 @@ static void long_sums_stay_accurate(void **state) {
   (void)state;
   MODEL_CHECK(((model_case){statistics, .tolerance = 1e-6}), {0}, {1}, {511}, {512}, {513},
               {20000});
+  MODEL_CHECK(((model_case){sums_each_way, tenths, 3e-5, 0}), {300000, 2}, {2, 1000001}, {0, 0});
+  MODEL_CHECK(((model_case){gram_matrix, tenths, 3e-5, 0}), {300000, 2});
+  MODEL_CHECK(((model_case){gram_matrix, .tolerance = 1e-5}), {0, 3}, {1024, 1}, {1025, 19});
 }
 
 static void transposes_are_right_at_the_edges_of_their_tiles(void **state) {

@@ -2,7 +2,10 @@
 
 #include "codegen/cpu/map.h"
 
+enum { BLOCK_STEPS = 1024, LONG_SUM = 4 * BLOCK_STEPS };
+
 range whole_range(body *b, const expr *axis) {
+  if (axis == b->blocked) return (range){b->block_begin, b->block_end};
   return (range){cg_i64(b->g, 0), body_index(b, axis->limit)};
 }
 
@@ -120,4 +123,30 @@ void for_runs(body *b, range major, run_body *inside, void *context) {
   inside(at_flat_index(b, count - 1, run.i), r, context);
   cg_end_for(g, run);
   cg_end_if(g, any);
+}
+
+const expr *axis_to_block(const stage *s) {
+  if (s->kind != STAGE_FOLD || s->monoid != OP_ADD ||
+      !dtype_is(s->states.at[0].next->dtype, CLASS_FLOAT))
+    return NULL;
+  const expr *longest = NULL;
+  for (int i = 0; i < s->inner.n; i++) {
+    const expr *axis = s->inner.at[i];
+    if (axis->limit->max > LONG_SUM && (!longest || axis->limit->max >= longest->limit->max))
+      longest = axis;
+  }
+  return longest;
+}
+
+void for_blocks(body *b, const expr *axis, loop_body *inside, void *context) {
+  const stage_mapping *m = &b->stage->map;
+  range r = whole_range(b, axis);
+  cg_loop loop = cg_for(b->g, r.begin, r.end,
+                        cg_i64(b->g, (int64_t)BLOCK_STEPS * (axis == m->vector ? m->lanes : 1)));
+  b = body_fork(b);
+  b->blocked = axis;
+  b->block_begin = loop.i;
+  b->block_end = cg_min(b->g, cg_add(b->g, loop.i, loop.step), r.end);
+  inside(b, context);
+  cg_end_for(b->g, loop);
 }

@@ -223,7 +223,7 @@ static void map_block(mapper *m, plan_block *block, int depth, int shallowest) {
 xrt_error *cpu_map(plan *p, const cpu_target *target) {
   stage_list setup = p->setup;
   p->setup = (stage_list){0};
-  mapper m = {p, target, {0}};
+  mapper m = {p, target, {&p->steps}};
   vec_each (s, setup) {
     map_stage(&m, s, 0, 0);
     plan_prepare(p, *s);

@@ -30,19 +30,39 @@ static void advance_by_vectors(body *b, void *variables) {
               variables);
 }
 
-static void emit_fold(body *b) {
+static cg_variable *start_states(body *b) {
   const stage *s = b->stage;
-  bool lanes_inside = has_lanes_inside(s);
   cg_variable *variables = arena_new(b->arena, cg_variable, s->states.n);
   for (size_t i = 0; i < s->states.n; i++) {
     cg_value start = body_value(b, s->states.at[i].start);
-    variables[i] = cg_declare(b->g, cg_splat(b->g, start, lanes_inside ? s->map.lanes : b->lanes));
+    variables[i] =
+        cg_declare(b->g, cg_splat(b->g, start, has_lanes_inside(s) ? s->map.lanes : b->lanes));
   }
-  for_axes(b, &s->inner, 0, s->inner.n - lanes_inside,
+  return variables;
+}
+
+static void fold_into(body *b, cg_variable *variables) {
+  bool lanes_inside = has_lanes_inside(b->stage);
+  for_axes(b, &b->stage->inner, 0, b->stage->inner.n - lanes_inside,
            lanes_inside ? advance_by_vectors : advance_states, variables);
+}
+
+static void add_block(body *b, void *context) {
+  cg_variable *total = context, *part = start_states(b);
+  fold_into(b, part);
+  cg_set(b->g, *total, cg_add(b->g, cg_get(b->g, *total), cg_get(b->g, *part)));
+}
+
+static void emit_fold(body *b) {
+  const stage *s = b->stage;
+  cg_variable *variables = start_states(b);
+  if (axis_to_block(s))
+    for_blocks(b, axis_to_block(s), add_block, variables);
+  else
+    fold_into(b, variables);
   if (s->kind == STAGE_SCAN) return;
   b = with_current_states(b, variables);
-  if (lanes_inside) {
+  if (has_lanes_inside(s)) {
     cg_value total = cg_reduce_lanes(b->g, s->monoid, b->states[0]);
     b = body_with_states(b, arena_copy(b->arena, &total, sizeof total));
   }

@@ -1,5 +1,5 @@
 // Matrix products. A block of rows stays in the second cache while the packed panels stream past
-// it. Each tile is summed in registers over the whole inner range, in order, so an element's bits
+// it. Each tile is summed in registers along the inner axes, in a fixed order, so an element's bits
 // do not depend on how the product is cut up. The sums then pass through the stack to one copy of
 // the epilogue, which all shapes of tile share.
 #include "codegen/cpu/loops.h"
@@ -69,21 +69,42 @@ static void add_step(body *step, void *context) {
   }
 }
 
-// The cells step along `axis` from `first`. Those past the end repeat the last, and are ignored.
+static cg_value start_of_sum(body *b) {
+  return cg_splat(b->g, body_value(b, b->stage->states.at[0].start), b->stage->map.lanes);
+}
+
+static cg_array sums_of_cell(const body *b, const tile *t, int cell) {
+  return cg_advance(b->g, t->product->sums, cg_i64(b->g, (int64_t)cell * b->stage->map.lanes));
+}
+
+static void sum_block(body *b, void *context) {
+  cg *g = b->g;
+  tile *t = context;
+  cg_value zero = cg_i64(g, 0), all = {0};
+  for (int i = 0; i < t->count; i++) t->sums[i] = cg_declare(g, start_of_sum(b));
+  for_axes(b, &b->stage->inner, 0, b->stage->inner.n, add_step, t);
+  for (int i = 0; i < t->count; i++) {
+    cg_value sum = cg_get(g, t->sums[i]);
+    if (b->blocked) sum = cg_add(g, cg_load(g, sums_of_cell(b, t, i), zero, sum.lanes, all), sum);
+    cg_store(g, sums_of_cell(b, t, i), zero, sum, all);
+  }
+}
+
+// The cells step along `axis` through `r`. Those past its end repeat the last, and are ignored.
 static void sum_tile(body *b, const product *p, const expr *axis, range r, int count) {
   cg *g = b->g;
-  const stage *s = b->stage;
   tile t = {.product = p, .count = count, .is_wide = axis == p->panel};
+  const expr *blocked = axis_to_block(b->stage);
   b = body_fork(b);
   cg_value last = cg_sub(g, r.end, cg_i64(g, 1));
-  cg_value start = cg_splat(g, body_value(b, s->states.at[0].start), s->map.lanes);
   for (int i = 0; i < count; i++) {
     t.cells[i] = body_at(b, axis, i ? cg_min(g, cg_add(g, r.begin, cg_i64(g, i)), last) : r.begin);
-    t.sums[i] = cg_declare(g, start);
+    if (blocked) cg_store(g, sums_of_cell(b, &t, i), cg_i64(g, 0), start_of_sum(b), (cg_value){0});
   }
-  for_axes(b, &s->inner, 0, s->inner.n, add_step, &t);
-  for (int i = 0; i < count; i++)
-    cg_store(g, p->sums, cg_i64(g, (int64_t)i * s->map.lanes), cg_get(g, t.sums[i]), (cg_value){0});
+  if (blocked)
+    for_blocks(b, blocked, sum_block, &t);
+  else
+    sum_block(b, &t);
 }
 
 static void sum_rows(body *b, const product *p, range rows) {

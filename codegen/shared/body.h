@@ -13,6 +13,8 @@ typedef struct body {
   table *inputs;                       // the function's sizes and tensors, by their addresses
   cg_value axes[2 * IR_LIST_CAPACITY]; // for the vector axis, its value in lane 0
   const cg_value *states;
+  const expr *blocked; // an inner axis whose loop covers only block_begin to block_end, or NULL
+  cg_value block_begin, block_end;
 
   const expr *vector; // the axis that the lanes run along, or NULL
   int lanes;

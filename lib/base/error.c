@@ -5,6 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#undef error_new
+#undef error_out_of_memory
+
 struct xrt_error {
   xrt_code code;
   const char *message; // follows the struct in its allocation

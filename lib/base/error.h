@@ -14,14 +14,20 @@
     if (try_error) return try_error;                                                               \
   } while (0)
 
-#define NEW_ERROR XRT_MUST_USE __attribute__((returns_nonnull))
-
-// With no memory for the message, it is the out-of-memory error.
-NEW_ERROR xrt_error *error_new(xrt_code code, const char *format, ...) PRINTF_LIKE(2);
-NEW_ERROR xrt_error *error_vnew(xrt_code code, const char *format, va_list arguments);
+// Never NULL: with no memory for the message, it is the out-of-memory error.
+XRT_MUST_USE xrt_error *error_new(xrt_code code, const char *format, ...) PRINTF_LIKE(2);
+XRT_MUST_USE xrt_error *error_vnew(xrt_code code, const char *format, va_list arguments);
 // Consumes `error`, and puts "prefix: " before its message. NULL stays NULL.
 XRT_MUST_USE xrt_error *error_prefix(xrt_error *error, const char *format, ...) PRINTF_LIKE(2);
 // An XRT_INVALID_ARGUMENT whose message has `values` in place of {0}, {1} and so on.
-NEW_ERROR xrt_error *error_from_template(const char *message, const int64_t *values, size_t n);
+XRT_MUST_USE xrt_error *error_from_template(const char *message, const int64_t *values, size_t n);
 // Static, so reporting it needs no memory.
-NEW_ERROR xrt_error *error_out_of_memory(void);
+XRT_MUST_USE xrt_error *error_out_of_memory(void);
+
+// Tells the static analyser that a new error is never taken for success.
+static inline xrt_error *error_is_made(xrt_error *error) {
+  if (!error) __builtin_unreachable();
+  return error;
+}
+#define error_new(...) error_is_made(error_new(__VA_ARGS__))
+#define error_out_of_memory() error_is_made(error_out_of_memory())

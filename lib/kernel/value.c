@@ -29,7 +29,7 @@ static const value *fold_op(const value *v) {
   const value *const *in = v->in;
   if (op_is(v->op, RETYPES) && in[0]->dtype == v->dtype) return in[0];
   if (v->op == OP_SELECT && in[0]->kind == VALUE_CONSTANT) return in[0]->bits ? in[1] : in[2];
-  if (v->op == OP_AND && v->dtype == XRT_BOOL) {
+  if (v->n_in == 2 && v->op == OP_AND && v->dtype == XRT_BOOL) {
     if (value_is(in[0], true) || value_is(in[1], false) || in[0] == in[1]) return in[1];
     if (value_is(in[1], true) || value_is(in[0], false)) return in[0];
   }
@@ -49,9 +49,9 @@ const value *value_make(value_pool *pool, value v) {
     if (!expr_proves_lt(v.index, expr_constant(v.index->pool, 0))) break;
     return value_constant(pool, XRT_BOOL, false);
   case VALUE_LOAD:
-    if (v.n_in && value_is(v.in[0], false)) return value_constant(pool, v.dtype, 0);
+    if (v.in[0] && value_is(v.in[0], false)) return value_constant(pool, v.dtype, 0);
     // What a load gives where its guard is false is never used, so a safe load needs no guard.
-    if (v.n_in && (value_is(v.in[0], true) || is_always_in_bounds(&v))) v.n_in = 0, v.in[0] = NULL;
+    if (v.in[0] && (value_is(v.in[0], true) || is_always_in_bounds(&v))) v.n_in = 0, v.in[0] = NULL;
     break;
 
   default: break;

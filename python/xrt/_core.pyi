@@ -5,7 +5,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ._convert import TensorType
 
-# The client, the program, its name, the bound arguments, the batch symbol, the target and two flags.
+# The client, the program, its name, the bound arguments, the batch symbol, the target, two flags.
 _Request: TypeAlias = tuple[
     object, bytes, str | None, tuple[object, ...], str | None, str | None, bool, bool
 ]
