@@ -276,6 +276,17 @@ static void gpu_graphs_match_the_reference(void **state) {
   assert_int_equal(failures, 0);
 }
 
+// Each of these seeds draws a recurrence along an axis that is always empty.
+static void the_generator_makes_valid_graphs_from_empty_tensors(void **state) {
+  (void)state;
+  static const uint64_t seeds[] = {70725, 70863, 71012};
+  for (size_t i = 0; i < COUNT_OF(seeds); i++) {
+    random_graph r;
+    assert_null(random_graph_make(&r, seeds[i]));
+    random_graph_free(&r);
+  }
+}
+
 static void the_generator_makes_every_op_and_type(void **state) {
   (void)state;
   bool has_op[OP_COUNT] = {0};
@@ -299,6 +310,7 @@ static void the_generator_makes_every_op_and_type(void **state) {
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(the_generator_makes_every_op_and_type),
+      cmocka_unit_test(the_generator_makes_valid_graphs_from_empty_tensors),
       cmocka_unit_test(simplified_graphs_match_the_reference),
       cmocka_unit_test(compiled_graphs_match_the_reference),
       cmocka_unit_test(gpu_graphs_match_the_reference),

@@ -73,6 +73,7 @@ static void add_recurrence(generator *g) {
   ir_sizes row = dims_of(x);
   row.at[axis.at[0]] = ir_int(b, 1);
   if (largest_count(g, &row) > (double)g->most_elements) return;
+  if (ir_dim(x.node, axis.at[0])->max < 1) return; // no row could be taken from it
   const ir_node *stack = one_in(g, 3) ? x.node : ir_splat(b, x.node->type, 0);
   const ir_node *inits[] = {number(g, XRT_I32, 0).node, operand(g, dtype, &row, true).node, stack};
   const ir_region *test = count_to(g, inits, 3, ir_dim(x.node, axis.at[0]));
@@ -224,7 +225,7 @@ xrt_error *random_graph_make(random_graph *r, uint64_t seed) {
   g.most_elements = scales[scale].elements;
 
   add_symbols(&g);
-  for (int ops = between(&g, 3, between(&g, 6, 25)); ops > 0; ops--) add_any(&g);
+  for (int ops = between(&g, 3, between(&g, 6, 25)); ops > 0 && !ir_failed(&b); ops--) add_any(&g);
   ir_nodes results = choose_results(&g);
   return ir_finish(&b, results.at, results.n);
 }
