@@ -202,7 +202,7 @@ test-declarations: ## check our declarations against cuda.h and cublasLt.h, if t
 	  -isystem $(CUDA_HOME)/include -fsyntax-only test/cuda/declarations.c; \
 	else echo "Skipped the check of the CUDA declarations: there is no toolkit in $(CUDA_HOME)."; fi
 
-test-ptx: all ## assemble the PTX of the conformance cases, if they and ptxas are there
+test-ptx: all ## assemble the PTX of the race and the conformance cases, if ptxas is there
 	@tools/check-ptx $(BUILD)/xrt
 
 test-python: package $(BUILD)/libcuda_sim.so ## run the tests of the Python package and of the command
