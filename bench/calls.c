@@ -34,10 +34,9 @@ static void check(xrt_error *error) {
 
 static void *allocate(size_t count, size_t size) {
   size_t bytes;
-  void *block = NULL;
-  if (__builtin_mul_overflow(count, size, &bytes) ||
-      posix_memalign(&block, CACHE_LINE, bytes ? bytes : 1) != 0)
-    die("out of memory");
+  if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX) die("out of memory");
+  void *block = aligned_alloc(CACHE_LINE, (bytes / CACHE_LINE + 1) * CACHE_LINE);
+  if (!block) die("out of memory");
   return memset(block, 0, bytes);
 }
 
