@@ -2,11 +2,15 @@
 
 .PHONY: all runtime install hosts demo
 
+RUNTIMES := $(BUILD)/libxrt_runtime.so $(BUILD)/libxrt_runtime.a
+
 all: ## build the libraries and the command; installs nothing
 	@tools/packages check build
-	@+$(SUBMAKE) $(BUILD)/libxrt.so $(BUILD)/xrt runtime compile_commands.json
+	@+$(SUBMAKE) $(BUILD)/libxrt.so $(BUILD)/xrt $(RUNTIMES) compile_commands.json
 
-runtime: $(BUILD)/libxrt_runtime.so $(BUILD)/libxrt_runtime.a ## build the small runtime alone, which needs no LLVM
+runtime: ## build the small runtime alone, which needs no LLVM
+	@tools/packages check runtime
+	@+$(SUBMAKE) $(RUNTIMES)
 
 install: all ## install the header, the libraries, the command, and files for pkg-config and CMake
 	@+$(SUBMAKE) $(BUILD)/xrt-installed
