@@ -37,10 +37,11 @@ HOST_SOURCES := $(sort $(wildcard examples/*.c bench/*.c))
 TEST_SOURCES := $(sort $(wildcard test/*_test.c))
 SUPPORT_SOURCES := $(sort $(wildcard test/support/*.c))
 SIM_SOURCES := $(sort $(wildcard test/sim/*.c))
+FUZZ_SOURCES := $(sort $(wildcard test/fuzz/*.c))
 MPI_HOST_SOURCES := $(sort $(wildcard examples/mpi/*.c bench/mpi/*.c))
 MPI_SOURCES := mpi/transport.c $(MPI_HOST_SOURCES)
 C_SOURCES := $(LIB_SOURCES) runtime/standalone.c test/hosts/reload.c \
-  $(CLI_SOURCES) $(HOST_SOURCES) $(TEST_SOURCES) $(SUPPORT_SOURCES) \
+  $(CLI_SOURCES) $(HOST_SOURCES) $(TEST_SOURCES) $(SUPPORT_SOURCES) $(FUZZ_SOURCES) \
   $(SIM_SOURCES) test/cuda/cublaslt_mock.c test/cuda/nccl_mock.c $(MPI_SOURCES)
 EXTENSION_SOURCES := $(sort $(wildcard python/*.c python/*/*.c))
 HEADERS := $(wildcard $(addsuffix *.h,include/ $(sort $(dir $(C_SOURCES) $(EXTENSION_SOURCES)))))
@@ -95,7 +96,7 @@ record = @mkdir -p $(@D) && echo '$(1)' | cmp -s - $@ || echo '$(1)' > $@
 
 # Targets, by job
 
-include $(patsubst %,mk/%.mk,build test python mpi bench lint)
+include $(patsubst %,mk/%.mk,build test python mpi fuzz bench lint)
 
 clean: ## remove what was built
 	rm -rf $(BUILD) compile_commands.json

@@ -1,3 +1,4 @@
+#include "base/sanitizer.h"
 #include "codegen/shared/cache.h"
 #include "codegen/shared/internal.h"
 
@@ -15,7 +16,7 @@
 static const char PIPELINE[] = "function(sroa,early-cse,loop-mssa(licm))";
 
 // The verifier costs a good part of a compile, so only the builds that look for faults run it.
-#if defined(__SANITIZE_ADDRESS__) || !defined(__OPTIMIZE__)
+#if UNDER_ASAN || !defined(__OPTIMIZE__)
 enum { VERIFIES = true };
 #else
 enum { VERIFIES = false };

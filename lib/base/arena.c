@@ -1,5 +1,7 @@
 #include "base/arena.h"
 
+#include "base/sanitizer.h"
+
 #include <stdalign.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -40,17 +42,19 @@ static char *add_chunk(arena *a, size_t size) {
 
 void *arena_try_alloc(arena *a, size_t size) {
   if (size > PTRDIFF_MAX / 2) return NULL;
-  size = aligned(size);
-  if (!a->next || size > (size_t)(a->end - a->next)) {
+  size_t room = aligned(size + UNDER_ASAN); // a gap lets the sanitizer see an overrun
+  if (!a->next || room > (size_t)(a->end - a->next)) {
     size_t chunk = a->total < LARGEST_CHUNK ? a->total + SMALLEST_CHUNK : LARGEST_CHUNK;
-    if (size > chunk / 4) return add_chunk(a, size);
+    if (room > chunk / 4) return add_chunk(a, size);
     char *fresh = add_chunk(a, chunk);
     if (!fresh) return NULL;
+    sanitizer_forbid(fresh, chunk);
     a->next = fresh;
     a->end = fresh + chunk;
   }
-  a->next += size;
-  return a->next - size;
+  sanitizer_allow(a->next, size);
+  a->next += room;
+  return a->next - room;
 }
 
 void *arena_alloc(arena *a, size_t size) {

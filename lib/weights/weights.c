@@ -27,7 +27,7 @@ static bool has_at(const weights_file *f, size_t offset, const char *start) {
   return f->size >= offset + strlen(start) && memcmp(f->bytes + offset, start, strlen(start)) == 0;
 }
 
-static xrt_error *list_weights(weights_file *f, arena *a) {
+xrt_error *weights_list(weights_file *f, arena *a) {
   if (has_at(f, 0, "PK\3\4") || has_at(f, 0, "PK\5\6")) return npz_list(f, a);
   if (has_at(f, sizeof(uint64_t), "{")) return safetensors_list(f, a);
   const char *got = has_at(f, 0, "version https://git-lfs") ? "a Git LFS pointer to one"
@@ -41,7 +41,7 @@ xrt_error *weights_open(const char *path, arena *a, weights_file *out) {
   int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   xrt_error *error = descriptor < 0 ? cannot_read() : map_file(descriptor, out);
   if (descriptor >= 0) close(descriptor);
-  return error_prefix(error ? error : list_weights(out, a), "%s", path);
+  return error_prefix(error ? error : weights_list(out, a), "%s", path);
 }
 
 void weights_close(weights_file *f) {

@@ -35,6 +35,8 @@ struct weights_file {
 
 // Close it afterwards, even after an error. Its content tells its format.
 XRT_MUST_USE xrt_error *weights_open(const char *path, arena *a, weights_file *out);
+// The same for a file whose `bytes` are there already.
+XRT_MUST_USE xrt_error *weights_list(weights_file *f, arena *a);
 void weights_close(weights_file *f);
 
 // array.c
