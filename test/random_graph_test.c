@@ -2,6 +2,7 @@
 //
 // XRT_TEST_SEEDS=first:count picks the seeds. If it is set, each seed is printed before it runs.
 // Every fifth seed gets variants and donations, and is saved and loaded; with XRT_TEST_SERVED, all.
+// With XRT_TEST_HASTY=N, LLVM optimises the machine code only of every Nth seed.
 #include "api/compile.h"
 #include "api/donation.h"
 #include "export/stablehlo.h"
@@ -12,11 +13,12 @@
 #include "reference/reference.h"
 #include "runtime/executable.h"
 #include "runtime/saved/describe.h"
-#include "support/guarded.h"
+#include "support/guarded_client.h"
 #include "support/random_graph.h"
 #include "test/cuda/fixture.h"
 
 #include <inttypes.h>
+#include <llvm-c/TargetMachine.h>
 #include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -36,6 +38,7 @@ typedef struct trial {
   xrt_client *client;       // NULL: the subject is simplified and interpreted
   const cpu_target *layout; // if given, whose vectors and tiles to use on the host
   xrt_executable *executable;
+  guarded_pool *pool;
   bool is_served; // it gets variants and donations, and goes through a saved file
   random_source random;
   int64_t sizes[2];
@@ -59,17 +62,17 @@ static arrays allocate_arrays(trial *t, ir_nodes nodes) {
               arena_new(a, xrt_buffer *, nodes.n)};
   for (size_t i = 0; i < nodes.n; i++) {
     size_t size = (size_t)evaluate(t, ir_bytes(nodes.at[i]->type));
-    x.memory[i] = guarded_allocate(size, random_int(&t->random, 0, 3) != 0);
+    x.memory[i] = guarded_take(t->pool, size, random_int(&t->random, 0, 3) != 0);
     x.data[i] = x.memory[i].data;
     assert_non_null(x.data[i]);
   }
   return x;
 }
 
-static void free_arrays(arrays *x) {
+static void free_arrays(trial *t, arrays *x) {
   for (size_t i = 0; i < x->nodes.n; i++) {
     xrt_buffer_release(x->buffers[i]);
-    guarded_free(&x->memory[i]);
+    guarded_give(t->pool, &x->memory[i]);
   }
 }
 
@@ -164,7 +167,7 @@ static xrt_error *compare_with_general(trial *t, const arrays *arguments, const 
   e->general.next = others;
   for (size_t i = 0; i < got->nodes.n && !error; i++)
     error = compare_result(ir_dtype(got->nodes.at[i]), &again.memory[i], &got->memory[i], 0);
-  free_arrays(&again);
+  free_arrays(t, &again);
   return error_prefix(error, "a variant differs from the general code");
 }
 
@@ -185,10 +188,10 @@ static xrt_error *check_call(trial *t) {
   if (!error && t->executable && t->executable->variant_count > 1)
     error = compare_with_general(t, &arguments, &got);
   if (!error) error = compare_arguments(&originals, &arguments);
-  free_arrays(&originals);
-  free_arrays(&arguments);
-  free_arrays(&expected);
-  free_arrays(&got);
+  free_arrays(t, &originals);
+  free_arrays(t, &arguments);
+  free_arrays(t, &expected);
+  free_arrays(t, &got);
   return error_prefix(error, "b = %" PRId64 ", s = %" PRId64, t->sizes[0], t->sizes[1]);
 }
 
@@ -301,12 +304,39 @@ static void report(trial *t, uint64_t seed, const xrt_error *error) {
           xrt_error_message(error));
 }
 
-static bool seed_passes(xrt_client *client, uint64_t seed, graph_writer *writer) {
+// Most of a seed's time goes to LLVM's back end. XRT's passes and the IR that it emits do not
+// depend on how hard that works, so a long run may have it write slow code quickly.
+static bool llvm_is_hasty;
+
+// This takes the place of LLVM's own.
+LLVMTargetMachineRef LLVMCreateTargetMachine(LLVMTargetRef T, const char *Triple, const char *CPU,
+                                             const char *Features, LLVMCodeGenOptLevel Level,
+                                             LLVMRelocMode Reloc, LLVMCodeModel CodeModel) {
+  LLVMTargetMachineOptionsRef options = LLVMCreateTargetMachineOptions();
+  LLVMTargetMachineOptionsSetCPU(options, CPU);
+  LLVMTargetMachineOptionsSetFeatures(options, Features);
+  LLVMTargetMachineOptionsSetCodeGenOptLevel(options, llvm_is_hasty ? LLVMCodeGenLevelNone : Level);
+  LLVMTargetMachineOptionsSetRelocMode(options, Reloc);
+  LLVMTargetMachineOptionsSetCodeModel(options, CodeModel);
+  LLVMTargetMachineRef machine = LLVMCreateTargetMachineWithOptions(T, Triple, options);
+  LLVMDisposeTargetMachineOptions(options);
+  return machine;
+}
+
+static bool is_hasty(uint64_t seed) {
+  const char *setting = getenv("XRT_TEST_HASTY");
+  uint64_t period = setting ? strtoull(setting, NULL, 10) : 0;
+  return period && seed % period != 0;
+}
+
+static bool seed_passes(xrt_client *client, uint64_t seed, graph_writer *writer,
+                        guarded_pool *pool) {
   // Some seeds take the shapes of AVX-512 and of NEON, which LLVM splits or joins to fit the host.
   static const cpu_target layouts[] = {{.vector_bytes = 64, .registers = 32},
                                        {.vector_bytes = 16, .registers = 32}};
   trial t = {.client = client,
              .layout = seed % 4 < 2 ? &layouts[seed % 4] : NULL,
+             .pool = pool,
              .random = {seed},
              .is_served = seed % 5 == 0 || getenv("XRT_TEST_SERVED")};
   xrt_error *error = random_graph_make(&t.oracle, seed);
@@ -329,10 +359,13 @@ static int count_failures(xrt_client *client, const char *seeds, graph_writer *w
   uint64_t first = strtoull(chosen ? chosen : seeds, &rest, 10);
   uint64_t count = *rest == ':' ? strtoull(rest + 1, NULL, 10) : 1;
   int failures = 0;
+  guarded_pool pool = {0};
   for (uint64_t seed = first; seed - first < count && failures < MOST_FAILURES; seed++) {
     if (chosen) fprintf(stderr, "seed %" PRIu64 "\r", seed); // for when it crashes
-    failures += !seed_passes(client, seed, writer);
+    llvm_is_hasty = is_hasty(seed);
+    failures += !seed_passes(client, seed, writer, &pool);
   }
+  guarded_pool_free(&pool);
   return failures;
 }
 
@@ -344,10 +377,14 @@ static void simplified_graphs_match_the_reference(void **state) {
 static void compiled_graphs_match_the_reference(void **state) {
   (void)state;
   xrt_client *client;
-  xrt_client_options options = {.struct_size = sizeof options, .num_threads = 3};
+  xrt_client_options options = {
+      .struct_size = sizeof options, .num_threads = 3, .spin_microseconds = -1};
   assert_null(xrt_client_create(&options, &client));
+  client_guards guards;
+  client_guards_install(&guards, client);
   int failures = count_failures(client, "1:300", NULL);
   xrt_client_release(client);
+  client_guards_free(&guards);
   assert_int_equal(failures, 0);
 }
 

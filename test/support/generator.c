@@ -126,8 +126,7 @@ value argument(generator *g, xrt_dtype dtype, const ir_sizes *dims, data_kind ki
   return holding(ir_parameter(g->b, ir_tensor(g->b, dtype, dims)), kind);
 }
 
-// Random along the static axes, and repeated along the others.
-static value constant(generator *g, xrt_dtype dtype, const ir_sizes *dims, data_kind kind) {
+value constant(generator *g, xrt_dtype dtype, const ir_sizes *dims, data_kind kind) {
   ir_axes axes = {0};
   for (int k = 0; k < dims->n; k++)
     if (expr_is_constant(dims->at[k])) axes.at[axes.n++] = (int8_t)k;
@@ -138,8 +137,7 @@ static value constant(generator *g, xrt_dtype dtype, const ir_sizes *dims, data_
   return holding(ir_broadcast(g->b, ir_constant(g->b, type, data), dims, axes), kind);
 }
 
-// Only the main region can gain a parameter.
-static value input(generator *g, xrt_dtype dtype, const ir_sizes *dims, data_kind kind) {
+value input(generator *g, xrt_dtype dtype, const ir_sizes *dims, data_kind kind) {
   return g->depth || one_in(g, 4) ? constant(g, dtype, dims, kind) : argument(g, dtype, dims, kind);
 }
 

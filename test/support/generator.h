@@ -20,10 +20,12 @@ typedef struct generator {
   ir_builder *b;
   arena *arena;
   random_source random;
+  random_source rarity; // apart, so that a graph without rare moves does not change with them
   const expr *symbols[2];
-  int64_t most_elements; // in a tensor, at the largest sizes
-  VEC(value) pool;       // what an op may read, oldest first
-  int depth;             // of open regions
+  int64_t most_elements;  // in a tensor, at the largest sizes
+  VEC(value) pool;        // what an op may read, oldest first
+  ir_nodes exact_results; // besides those that are chosen from the pool
+  int depth;              // of open regions
 } generator;
 
 // generator.c: choices
@@ -66,6 +68,10 @@ value pick(generator *g, int least_rank, int most_rank, bool must_be_exact);
 value operand(generator *g, xrt_dtype dtype, const ir_sizes *dims, bool must_be_exact);
 value fresh(generator *g, xrt_dtype dtype, const ir_sizes *dims);
 value argument(generator *g, xrt_dtype dtype, const ir_sizes *dims, data_kind kind);
+// Random along the static axes, and repeated along the others.
+value constant(generator *g, xrt_dtype dtype, const ir_sizes *dims, data_kind kind);
+// One of those two. Only the main region can gain an argument.
+value input(generator *g, xrt_dtype dtype, const ir_sizes *dims, data_kind kind);
 value number(generator *g, xrt_dtype dtype, int n);
 // Start indices of any integer type, some of them out of range.
 const ir_node *indices(generator *g, const ir_sizes *dims);
@@ -98,6 +104,11 @@ value windowed(generator *g, value x, ir_axes axes);
 // random_idioms.c
 move add_softmax, add_layer_norm, add_dense, add_attention, add_convolution, add_pooling,
     add_embedding, add_argmax, add_sort, add_top_k, add_fold;
+
+// random_expansions.c
+move add_complex, add_special_function, add_bit_trick, add_random_bits, add_general_convolution,
+    add_wide_convolution, add_reduce_window, add_fourier, add_factorisation, add_spectrum,
+    add_small_floats;
 
 // random_graph.c
 move add_any;

@@ -119,10 +119,12 @@ static void add_case(generator *g) {
 
 // Programs
 
-static const struct {
+typedef struct weighted_move {
   move *add;
   int weight;
-} moves[] = {
+} weighted_move;
+
+static const weighted_move moves[] = {
     {add_elementwise, 20},
     {add_arithmetic, 14},
     {add_size, 1},
@@ -158,12 +160,28 @@ static const struct {
     {add_case, 2},
 };
 
-void add_any(generator *g) {
+// The longer one takes to compile, the rarer it is.
+static const weighted_move rare_moves[] = {
+    {add_small_floats, 40},    {add_complex, 24},
+    {add_bit_trick, 12},       {add_general_convolution, 40},
+    {add_reduce_window, 24},   {add_special_function, 8},
+    {add_fourier, 12},         {add_random_bits, 4},
+    {add_wide_convolution, 4}, {add_factorisation, 5},
+    {add_spectrum, 1},
+};
+
+static void add_one_of(generator *g, const weighted_move *list, size_t n) {
   int total = 0;
-  for (size_t i = 0; i < COUNT_OF(moves); i++) total += moves[i].weight;
-  size_t i = 0;
-  for (int roll = between(g, 1, total); roll > moves[i].weight; i++) roll -= moves[i].weight;
-  moves[i].add(g);
+  for (size_t i = 0; i < n; i++) total += list[i].weight;
+  for (int roll = between(g, 1, total); roll > list->weight; list++) roll -= list->weight;
+  list->add(g);
+}
+
+void add_any(generator *g) {
+  if (random_int(&g->rarity, 1, 30) == 1)
+    add_one_of(g, rare_moves, COUNT_OF(rare_moves));
+  else
+    add_one_of(g, moves, COUNT_OF(moves));
 }
 
 // Argument k has symbol k as its size along axis k.
@@ -203,6 +221,10 @@ static ir_nodes choose_results(generator *g) {
     ir_nodes live = ir_live_nodes(&g->out->graph, &chosen, g->arena);
     vec_each (n, live) is_read[(*n)->id] = true;
   }
+  vec_each (n, g->exact_results) {
+    vec_push(g->arena, &chosen.results, *n);
+    vec_push(g->arena, &g->out->tolerances, 0);
+  }
   return chosen.results;
 }
 
@@ -219,6 +241,7 @@ xrt_error *random_graph_make(random_graph *r, uint64_t seed) {
   ir_builder b;
   ir_builder_init(&b, &r->graph);
   generator g = {.out = r, .b = &b, .arena = &r->graph.arena, .random = {hash_mix(seed, 1)}};
+  g.rarity.state = hash_mix(seed, 2);
   int scale = between(&g, 0, COUNT_OF(scales) - 1);
   r->largest[0] = scales[scale].b;
   r->largest[1] = scales[scale].s;

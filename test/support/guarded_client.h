@@ -1,0 +1,17 @@
+// Puts guard pages around the memory that a "cpu" client's calls work in: each constant, each slot,
+// and each thread's tile of each local. The runtime packs these side by side, where a stray access
+// would land in a neighbour.
+#pragma once
+
+#include "guarded.h"
+#include "runtime/client.h"
+
+typedef struct client_guards {
+  platform_ops ops; // first, so that the client's pointer to it leads here
+  guarded_pool pool;
+  uint64_t choices; // of which end of a block touches its guard
+} client_guards;
+
+// `guards` must outlive the client. Calls on it may not overlap, nor have late sizes.
+void client_guards_install(client_guards *guards, xrt_client *client);
+void client_guards_free(client_guards *guards);
