@@ -1,7 +1,7 @@
 # The Python environments, and the tests that run in them.
 
-.PHONY: package frameworks test-python test-frameworks test-torch test-jax conformance \
-  conformance-cuda gpu-bundle gpu-check
+.PHONY: package frameworks test-python test-frameworks test-torch test-jax test-docs \
+  conformance conformance-cuda gpu-bundle gpu-check
 
 $(VENV)/ready: tools/requirements.txt
 	@echo "Installing $$(sed '/^#/d' $< | xargs) into $(VENV)"
@@ -27,9 +27,12 @@ SAVED_RUNNERS := $(BUILD)/test/xrt-small $(if $(filter x86_64,$(shell uname -m))
 test-python: package $(BUILD)/libcuda_sim.so $(SAVED_RUNNERS) $(BUILD)/test/hosts/reload ## run the tests of the Python package and of the command
 	XRT_BUILD=$(BUILD) $(VENV)/bin/pytest -q test/python
 
-test-frameworks: test-torch test-jax ## run the tests of the back ends for PyTorch and JAX
+test-frameworks: test-torch test-jax test-docs ## run the next three
+test-torch: ## run the tests of the back end for PyTorch
+test-jax: ## run those of the back end for JAX
+test-docs: ## run the examples in the manual, and check its links
 
-test-torch test-jax: test-%: frameworks $(BUILD)/libcuda_sim.so
+test-torch test-jax test-docs: test-%: frameworks $(BUILD)/libcuda_sim.so
 	XRT_BUILD=$(BUILD) $(FRAMEWORKS)/bin/python -m pytest -q -rs test/$*
 
 conformance: package $(SAVED_RUNNERS) ## run the conformance cases in ../shared/conformance, if they are there

@@ -111,13 +111,12 @@ static void expect_mention(arena *a, const char *page, const char *op) {
   if (!strstr(page, arena_format(a, "`%s`", op))) fail_msg("docs/builder.md lacks the op %s", op);
 }
 
+// The builder's page leaves the elementwise ops of ops.def to the table.
 static void every_op_of_the_builder_is_documented(void **state) {
   const char *page = read_page(*state, "docs/builder.md");
   for (size_t i = 0; graph_op_lists[i]; i++)
     for (const graph_op *op = graph_op_lists[i]; op->name; op++)
       expect_mention(*state, page, op->name);
-  for (ir_op op = 0; op < OP_COUNT; op++)
-    if (op_is(op, ELEMENTWISE)) expect_mention(*state, page, op_info(op)->name);
 }
 
 static int write_page(arena *a) {
