@@ -4,10 +4,10 @@
 
 #include "driver.h"
 
-enum { RELEASE_THRESHOLD = 4, RESERVED_NOW = 5, USED_NOW = 7, MAX_IDLE = 256 };
+enum { RELEASE_THRESHOLD = 4, MAX_IDLE = 256 };
 
 struct Pool {
-  uint64_t release_threshold;
+  char unused;
 };
 
 // An address that was freed in a stream. As on the device, the next request of its size may get it.
@@ -142,12 +142,6 @@ CUresult cuMemFreeAsync(CUdeviceptr address, Stream *stream) {
 
 // Pools hold no memory back, so there is nothing to trim.
 
-CUresult cuDeviceGetDefaultMemPool(Pool **out, int device) {
-  ENTER(NEEDS_INIT);
-  *out = &default_pool;
-  return device ? CUDA_ERROR_INVALID_DEVICE : check_pool(*out);
-}
-
 CUresult cuMemPoolCreate(Pool **out, const void *properties) {
   ENTER(NEEDS_INIT);
   TRY(check_pool(&default_pool));
@@ -173,20 +167,7 @@ CUresult cuMemPoolSetAttribute(Pool *pool, unsigned attribute, void *value) {
   TRY(check_pool(pool));
   if (attribute != RELEASE_THRESHOLD)
     return refuse(CUDA_ERROR_INVALID_VALUE, "attribute %u is not simulated", attribute);
-  memcpy(&pool->release_threshold, value, sizeof(uint64_t));
-  return CUDA_SUCCESS;
-}
-
-CUresult cuMemPoolGetAttribute(Pool *pool, unsigned attribute, void *value) {
-  ENTER(NEEDS_INIT);
-  TRY(check_pool(pool));
-  if (attribute == RELEASE_THRESHOLD)
-    memcpy(value, &pool->release_threshold, sizeof(uint64_t));
-  else if (attribute == RESERVED_NOW || attribute == USED_NOW)
-    memcpy(value, &driver.count.live_bytes, sizeof(uint64_t));
-  else
-    return refuse(CUDA_ERROR_INVALID_VALUE, "attribute %u is not simulated", attribute);
-  return CUDA_SUCCESS;
+  return value ? CUDA_SUCCESS : refuse(CUDA_ERROR_INVALID_VALUE, "there is no value");
 }
 
 CUresult cuMemPoolTrimTo(Pool *pool, size_t keep) {
@@ -207,8 +188,6 @@ CUresult cuMemHostAlloc(void **out, size_t size, unsigned flags) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuMemAllocHost_v2(void **out, size_t size) { return cuMemHostAlloc(out, size, 0); }
-
 CUresult cuMemFreeHost(void *memory) {
   ENTER(NEEDS_CONTEXT);
   TRY(outside_capture());
@@ -217,12 +196,6 @@ CUresult cuMemFreeHost(void *memory) {
   free(memory);
   driver.count.live_host_allocations--;
   return driver.sticky;
-}
-
-CUresult cuMemHostGetDevicePointer_v2(CUdeviceptr *out, void *memory, unsigned flags) {
-  ENTER(NEEDS_CONTEXT);
-  *out = (uintptr_t)memory;
-  return !flags && pinned_find(*out, 1) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 // Programs ask this of any pointer to learn what it is, so a refusal is no complaint.

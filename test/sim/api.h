@@ -35,12 +35,10 @@ typedef struct {
 API cuInit(unsigned flags);
 API cuDriverGetVersion(int *version);
 API cuGetErrorName(CUresult result, const char **name);
-API cuGetErrorString(CUresult result, const char **text);
 API cuDeviceGetCount(int *count);
 API cuDeviceGet(int *device, int ordinal);
 API cuDeviceGetName(char *name, int size, int device);
 API cuDeviceGetAttribute(int *value, unsigned attribute, int device);
-API cuDeviceTotalMem_v2(size_t *bytes, int device);
 API cuDevicePrimaryCtxRetain(Context **out, int device);
 API cuDevicePrimaryCtxRelease_v2(int device);
 API cuCtxPushCurrent_v2(Context *context);
@@ -64,7 +62,6 @@ API cuEventRecord(Event *event, Stream *stream);
 API cuEventQuery(Event *event);
 API cuEventSynchronize(Event *event);
 API cuEventElapsedTime(float *milliseconds, Event *start, Event *end);
-API cuEventElapsedTime_v2(float *milliseconds, Event *start, Event *end);
 API cuStreamWaitEvent(Stream *stream, Event *event, unsigned flags);
 
 // allocate.c
@@ -74,32 +71,24 @@ API cuMemAllocAsync(CUdeviceptr *out, size_t size, Stream *stream);
 API cuMemAllocFromPoolAsync(CUdeviceptr *out, size_t size, Pool *pool, Stream *stream);
 API cuMemFreeAsync(CUdeviceptr address, Stream *stream);
 API cuMemGetInfo_v2(size_t *available, size_t *total);
-API cuDeviceGetDefaultMemPool(Pool **out, int device);
 API cuMemPoolCreate(Pool **out, const void *properties);
 API cuMemPoolDestroy(Pool *pool);
 API cuMemPoolSetAttribute(Pool *pool, unsigned attribute, void *value);
-API cuMemPoolGetAttribute(Pool *pool, unsigned attribute, void *value);
 API cuMemPoolTrimTo(Pool *pool, size_t keep);
 API cuMemHostAlloc(void **out, size_t size, unsigned flags);
-API cuMemAllocHost_v2(void **out, size_t size);
 API cuMemFreeHost(void *memory);
-API cuMemHostGetDevicePointer_v2(CUdeviceptr *out, void *memory, unsigned flags);
 API cuPointerGetAttribute(void *value, unsigned attribute, CUdeviceptr address);
 
 // copy.c
-API cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t size);
 API cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t size);
 API cuMemcpyDtoH_v2(void *to, CUdeviceptr from, size_t size);
 API cuMemcpyDtoD_v2(CUdeviceptr to, CUdeviceptr from, size_t size);
-API cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, Stream *stream);
 API cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void *from, size_t size, Stream *stream);
 API cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t size, Stream *stream);
 API cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t size, Stream *stream);
 API cuMemsetD8_v2(CUdeviceptr to, uint8_t value, size_t count);
-API cuMemsetD16_v2(CUdeviceptr to, uint16_t value, size_t count);
 API cuMemsetD32_v2(CUdeviceptr to, uint32_t value, size_t count);
 API cuMemsetD8Async(CUdeviceptr to, uint8_t value, size_t count, Stream *stream);
-API cuMemsetD16Async(CUdeviceptr to, uint16_t value, size_t count, Stream *stream);
 API cuMemsetD32Async(CUdeviceptr to, uint32_t value, size_t count, Stream *stream);
 
 // launch.c
@@ -108,9 +97,7 @@ API cuModuleLoadDataEx(Module **out, const void *image, unsigned option_count, u
                        void **values);
 API cuModuleUnload(Module *module);
 API cuModuleGetFunction(Kernel **out, Module *module, const char *name);
-API cuModuleGetGlobal_v2(CUdeviceptr *address, size_t *size, Module *module, const char *name);
 API cuFuncSetAttribute(Kernel *kernel, unsigned attribute, int value);
-API cuFuncGetAttribute(int *value, unsigned attribute, Kernel *kernel);
 API cuLaunchKernel(Kernel *kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                    unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                    Stream *stream, void **parameters, void **extra);
@@ -119,7 +106,6 @@ API cuLaunchKernelEx(const LaunchConfig *config, Kernel *kernel, void **paramete
 // graph.c
 API cuStreamBeginCapture_v2(Stream *stream, unsigned mode);
 API cuStreamEndCapture(Stream *stream, Graph **out);
-API cuStreamIsCapturing(Stream *stream, unsigned *status);
 API cuGraphDestroy(Graph *graph);
 API cuGraphInstantiateWithFlags(Graph **out, Graph *graph, unsigned long long flags);
 API cuGraphLaunch(Graph *graph, Stream *stream);

@@ -3,7 +3,7 @@
 
 #include "driver.h"
 
-typedef enum { HOST, DEVICE, EITHER } Side;
+typedef enum { HOST, DEVICE } Side;
 
 typedef struct {
   uint8_t *bytes, *written; // `written` is NULL on the host
@@ -78,10 +78,6 @@ static CUresult copy(const char *function, CUdeviceptr to, Side to_side, CUdevic
   return waits ? reach(end_of(stream)) : CUDA_SUCCESS;
 }
 
-CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t size) {
-  return copy(__func__, to, EITHER, from, EITHER, size, NULL, !heap_slot(to) || !heap_slot(from));
-}
-
 CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t size) {
   return copy(__func__, to, DEVICE, (uintptr_t)from, HOST, size, NULL, true);
 }
@@ -92,10 +88,6 @@ CUresult cuMemcpyDtoH_v2(void *to, CUdeviceptr from, size_t size) {
 
 CUresult cuMemcpyDtoD_v2(CUdeviceptr to, CUdeviceptr from, size_t size) {
   return copy(__func__, to, DEVICE, from, DEVICE, size, NULL, false);
-}
-
-CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, Stream *stream) {
-  return copy(__func__, to, EITHER, from, EITHER, size, stream, false);
 }
 
 CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void *from, size_t size, Stream *stream) {
@@ -145,5 +137,4 @@ static CUresult fill(CUdeviceptr to, void *value, size_t size, size_t count, Str
   }
 
 DEFINE_FILLS(8)
-DEFINE_FILLS(16)
 DEFINE_FILLS(32)

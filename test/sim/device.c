@@ -85,20 +85,15 @@ CUresult cuDriverGetVersion(int *version) {
   return CUDA_SUCCESS;
 }
 
-static CUresult describe(CUresult result, bool by_name, const char **out) {
+CUresult cuGetErrorName(CUresult result, const char **out) {
   switch (result) {
-#define X(name, code, text)                                                                        \
-  case CUDA_##name: *out = by_name ? "CUDA_" #name : text; return CUDA_SUCCESS;
+#define X(name, code)                                                                              \
+  case CUDA_##name: *out = "CUDA_" #name; return CUDA_SUCCESS;
     SIM_RESULTS(X)
 #undef X
   }
   *out = NULL;
   return CUDA_ERROR_INVALID_VALUE;
-}
-
-CUresult cuGetErrorName(CUresult result, const char **name) { return describe(result, true, name); }
-CUresult cuGetErrorString(CUresult result, const char **text) {
-  return describe(result, false, text);
 }
 
 // The device
@@ -122,12 +117,6 @@ CUresult cuDeviceGet(int *device, int ordinal) {
 CUresult cuDeviceGetName(char *name, int size, int device) {
   ENTER(NEEDS_INIT);
   snprintf(name, size, "Simulated sm_%d", (int)driver.capability);
-  return check_device(device);
-}
-
-CUresult cuDeviceTotalMem_v2(size_t *bytes, int device) {
-  ENTER(NEEDS_INIT);
-  *bytes = driver.memory;
   return check_device(device);
 }
 

@@ -73,7 +73,7 @@ CUresult cuEventSynchronize(Event *event) {
   return reach(event->mark);
 }
 
-CUresult cuEventElapsedTime_v2(float *milliseconds, Event *start, Event *end) {
+CUresult cuEventElapsedTime(float *milliseconds, Event *start, Event *end) {
   ENTER(NEEDS_CONTEXT);
   TRY(check_for_host(start));
   TRY(check_for_host(end));
@@ -82,10 +82,6 @@ CUresult cuEventElapsedTime_v2(float *milliseconds, Event *start, Event *end) {
   if (!is_reached(start->mark) || !is_reached(end->mark)) return CUDA_ERROR_NOT_READY;
   *milliseconds = (float)(end->milliseconds - start->milliseconds);
   return CUDA_SUCCESS;
-}
-
-CUresult cuEventElapsedTime(float *milliseconds, Event *start, Event *end) {
-  return cuEventElapsedTime_v2(milliseconds, start, end);
 }
 
 // A stream that waits for a captured event joins the capture. The graph keeps its nodes in the

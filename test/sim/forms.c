@@ -128,7 +128,7 @@ const Form forms[] = {
   {"bar|barrier", "red and|or", "pred", "dup", NULL, FLOW_BLOCK, 0},
   {"bar", "warp sync", "", "u", run_warp_barrier, FLOW_MEMBERS, 0},
   {"membar", "cta|gl|sys", "", "", run_fence, FLOW_PLAIN, 0},
-  {"griddepcontrol", "wait|launch_dependents", "", "", run_nothing, FLOW_PLAIN, 90},
+  {"griddepcontrol", "wait|launch_dependents", "", "", run_grid_dependency, FLOW_PLAIN, 90},
   {"fence", "?sc|acq_rel cta|gpu|sys", "", "", run_fence, FLOW_PLAIN, 0},
 
   // Warps

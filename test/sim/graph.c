@@ -76,13 +76,6 @@ CUresult cuStreamEndCapture(Stream *stream, Graph **out) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuStreamIsCapturing(Stream *stream, unsigned *status) {
-  ENTER(NEEDS_CONTEXT);
-  TRY(resolve_stream(&stream));
-  *status = stream->capture ? 1 + stream->capture->spoiled : 0;
-  return CUDA_SUCCESS;
-}
-
 // Graphs
 
 CUresult cuGraphDestroy(Graph *graph) {

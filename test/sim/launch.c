@@ -5,14 +5,7 @@
 #include "driver.h"
 
 enum { ERROR_LOG = 5, ERROR_LOG_SIZE = 6 };
-enum {
-  MAX_THREADS = 0,
-  SHARED_BYTES = 1,
-  LOCAL_BYTES = 3,
-  REGISTERS = 4,
-  MAX_DYNAMIC = 8,
-  CARVEOUT = 9
-};
+enum { MAX_DYNAMIC = 8, CARVEOUT = 9 };
 
 // Driver 11.8 reads PTX 7.8, 12.0 reads 8.0, and so on.
 static int newest_ptx(void) {
@@ -78,19 +71,6 @@ CUresult cuModuleGetFunction(Kernel **out, Module *module, const char *name) {
   return refuse(CUDA_ERROR_NOT_FOUND, "there is no kernel %s", name);
 }
 
-CUresult cuModuleGetGlobal_v2(CUdeviceptr *address, size_t *size, Module *module,
-                              const char *name) {
-  ENTER(NEEDS_CONTEXT);
-  TRY(handle_check(MODULE, module));
-  for (size_t i = 0; i < module->global_count; i++) {
-    if (strcmp(module->globals[i].name, name) != 0) continue;
-    if (address) *address = module->globals[i].address;
-    if (size) *size = heap_slot(module->globals[i].address)->size;
-    return CUDA_SUCCESS;
-  }
-  return refuse(CUDA_ERROR_NOT_FOUND, "there is no variable %s", name);
-}
-
 CUresult cuFuncSetAttribute(Kernel *kernel, unsigned attribute, int value) {
   ENTER(NEEDS_CONTEXT);
   TRY(handle_check(KERNEL, kernel));
@@ -98,20 +78,6 @@ CUresult cuFuncSetAttribute(Kernel *kernel, unsigned attribute, int value) {
   if (attribute != MAX_DYNAMIC || value < 0 || value + kernel->shared_bytes > shared_limit())
     return refuse(CUDA_ERROR_INVALID_VALUE, "attribute %u cannot be %d", attribute, value);
   kernel->max_dynamic_shared = value;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuFuncGetAttribute(int *value, unsigned attribute, Kernel *kernel) {
-  ENTER(NEEDS_CONTEXT);
-  TRY(handle_check(KERNEL, kernel));
-  switch (attribute) {
-  case MAX_THREADS: *value = (int)kernel->max_threads; break;
-  case SHARED_BYTES: *value = (int)kernel->shared_bytes; break;
-  case LOCAL_BYTES: *value = (int)kernel->local_bytes; break;
-  case REGISTERS: *value = 32; break; // only an assembler knows
-  case MAX_DYNAMIC: *value = (int)kernel->max_dynamic_shared; break;
-  default: return refuse(CUDA_ERROR_INVALID_VALUE, "attribute %u is not simulated", attribute);
-  }
   return CUDA_SUCCESS;
 }
 

@@ -128,17 +128,12 @@ struct Kernel {
   unsigned granule; // the size of its narrowest store that can reach shared memory
 };
 
-typedef struct {
-  char *name;
-  CUdeviceptr address;
-} Global;
-
 struct Module {
   int references; // one for being loaded, and one for each launch that is queued or in a graph
   bool loaded;
   int version, target; // 78 for PTX 7.8, and 90 for sm_90
   Kernel *kernels;
-  Global *globals;
+  CUdeviceptr *globals;
   size_t kernel_count, global_count;
 };
 

@@ -58,7 +58,7 @@ uint64_t encode_float(double value, Type type, Word rounding) {
   }
 }
 
-double smallest_normal(Type type) {
+static double smallest_normal(Type type) {
   return type == T_f64 ? 0x1p-1022 : type == T_f16 ? 0x1p-14 : 0x1p-126;
 }
 

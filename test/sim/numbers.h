@@ -48,6 +48,5 @@ static inline Type element_of(Type type) {
 double decode_float(uint64_t bits, Type type);
 // Rounds as W_rz, W_rm, W_rp or W_rna says, and otherwise to the nearest even.
 uint64_t encode_float(double value, Type type, Word rounding);
-double smallest_normal(Type type);
 // Zero, with the sign kept, in place of what is subnormal in the type.
 double flush(double value, Type type);

@@ -139,7 +139,7 @@ static CUdeviceptr place_global(Parser *p, const Symbol *symbol) {
     reject(p, "%zu bytes of constant memory are over the limit", p->const_bytes);
   CUdeviceptr address = heap_reserve(symbol->size, SLOT_MODULE);
   if (!address) reject(p, "out of device memory");
-  *APPEND(p->module->globals, p->module->global_count) = (Global){copy_text(symbol->name), address};
+  *APPEND(p->module->globals, p->module->global_count) = address;
   Allocation *allocation = heap_slot(address);
   if (!heap_map(allocation)) reject(p, "out of device memory");
   memset(allocation->written, 1, symbol->size);
@@ -325,10 +325,9 @@ void module_release(Module *module) {
     free(k->regions);
   }
   for (size_t i = 0; i < module->global_count; i++) {
-    Allocation *allocation = heap_slot(module->globals[i].address);
+    Allocation *allocation = heap_slot(module->globals[i]);
     heap_unmap(allocation);
     allocation->state = SLOT_FREE;
-    free(module->globals[i].name);
   }
   free(module->kernels);
   free(module->globals);

@@ -38,10 +38,10 @@ void run_trap(Warp *warp, const Instruction *in) {
   fault(warp, in, __builtin_ctz(warp->active), CUDA_ERROR_LAUNCH_FAILED, "trap");
 }
 
-// Threads run one at a time, so memory is always in order.
 // Launches run one after another here.
-void run_nothing(Warp *warp, const Instruction *in) { (void)warp, (void)in; }
+void run_grid_dependency(Warp *warp, const Instruction *in) { (void)warp, (void)in; }
 
+// Threads run one at a time, so memory is always in order.
 void run_fence(Warp *warp, const Instruction *in) { (void)warp, (void)in; }
 
 VECTORISED void put(Warp *warp, const Instruction *in, int which, const uint64_t *restrict values) {

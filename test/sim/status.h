@@ -6,34 +6,34 @@
 #include <stdint.h>
 
 #define SIM_RESULTS(X)                                                                             \
-  X(SUCCESS, 0, "no error")                                                                        \
-  X(ERROR_INVALID_VALUE, 1, "invalid argument")                                                    \
-  X(ERROR_OUT_OF_MEMORY, 2, "out of memory")                                                       \
-  X(ERROR_NOT_INITIALIZED, 3, "the driver is not initialised")                                     \
-  X(ERROR_NO_DEVICE, 100, "there is no CUDA device")                                               \
-  X(ERROR_INVALID_DEVICE, 101, "invalid device number")                                            \
-  X(ERROR_INVALID_CONTEXT, 201, "invalid device context")                                          \
-  X(ERROR_INVALID_PTX, 218, "the PTX did not compile")                                             \
-  X(ERROR_UNSUPPORTED_PTX_VERSION, 222, "the PTX is too new for the driver")                       \
-  X(ERROR_INVALID_HANDLE, 400, "invalid handle")                                                   \
-  X(ERROR_ILLEGAL_STATE, 401, "not allowed in the present state")                                  \
-  X(ERROR_NOT_FOUND, 500, "no such symbol")                                                        \
-  X(ERROR_NOT_READY, 600, "the work has not finished")                                             \
-  X(ERROR_ILLEGAL_ADDRESS, 700, "illegal memory access")                                           \
-  X(ERROR_LAUNCH_TIMEOUT, 702, "the kernel ran for too long")                                      \
-  X(ERROR_ILLEGAL_INSTRUCTION, 715, "illegal instruction")                                         \
-  X(ERROR_MISALIGNED_ADDRESS, 716, "misaligned address")                                           \
-  X(ERROR_LAUNCH_FAILED, 719, "the kernel failed")                                                 \
-  X(ERROR_NOT_PERMITTED, 800, "not permitted")                                                     \
-  X(ERROR_NOT_SUPPORTED, 801, "not supported")                                                     \
-  X(ERROR_STREAM_CAPTURE_UNSUPPORTED, 900, "not allowed during a capture")                         \
-  X(ERROR_STREAM_CAPTURE_INVALIDATED, 901, "an earlier error spoiled the capture")                 \
-  X(ERROR_STREAM_CAPTURE_ISOLATION, 905, "a dependency would cross the edge of a capture")         \
-  X(ERROR_CAPTURED_EVENT, 907, "the event was last recorded in a capture")                         \
-  X(ERROR_GRAPH_EXEC_UPDATE_FAILURE, 910, "the graph differs too much to update")
+  X(SUCCESS, 0)                                                                                    \
+  X(ERROR_INVALID_VALUE, 1)                                                                        \
+  X(ERROR_OUT_OF_MEMORY, 2)                                                                        \
+  X(ERROR_NOT_INITIALIZED, 3)                                                                      \
+  X(ERROR_NO_DEVICE, 100)                                                                          \
+  X(ERROR_INVALID_DEVICE, 101)                                                                     \
+  X(ERROR_INVALID_CONTEXT, 201)                                                                    \
+  X(ERROR_INVALID_PTX, 218)                                                                        \
+  X(ERROR_UNSUPPORTED_PTX_VERSION, 222)                                                            \
+  X(ERROR_INVALID_HANDLE, 400)                                                                     \
+  X(ERROR_ILLEGAL_STATE, 401)                                                                      \
+  X(ERROR_NOT_FOUND, 500)                                                                          \
+  X(ERROR_NOT_READY, 600)                                                                          \
+  X(ERROR_ILLEGAL_ADDRESS, 700)                                                                    \
+  X(ERROR_LAUNCH_TIMEOUT, 702)                                                                     \
+  X(ERROR_ILLEGAL_INSTRUCTION, 715)                                                                \
+  X(ERROR_MISALIGNED_ADDRESS, 716)                                                                 \
+  X(ERROR_LAUNCH_FAILED, 719)                                                                      \
+  X(ERROR_NOT_PERMITTED, 800)                                                                      \
+  X(ERROR_NOT_SUPPORTED, 801)                                                                      \
+  X(ERROR_STREAM_CAPTURE_UNSUPPORTED, 900)                                                         \
+  X(ERROR_STREAM_CAPTURE_INVALIDATED, 901)                                                         \
+  X(ERROR_STREAM_CAPTURE_ISOLATION, 905)                                                           \
+  X(ERROR_CAPTURED_EVENT, 907)                                                                     \
+  X(ERROR_GRAPH_EXEC_UPDATE_FAILURE, 910)
 
 typedef enum {
-#define X(name, code, text) CUDA_##name = code,
+#define X(name, code) CUDA_##name = code,
   SIM_RESULTS(X)
 #undef X
 } CUresult;

@@ -113,4 +113,4 @@ Handler run_load, run_store, run_atomic, run_cvta, run_load_matrix;
 Handler run_shuffle, run_vote, run_match, run_redux, run_active_mask, run_warp_barrier, run_mma;
 
 // run.c
-Handler run_trap, run_nothing, run_fence;
+Handler run_trap, run_grid_dependency, run_fence;
