@@ -1,5 +1,8 @@
 #include "passes/element.h"
 
+#include "passes/softmax.h"
+#include "passes/views.h"
+
 // Fusion bounds the depth and the size of a stage, but not those of a region within it.
 enum { DEEPEST = 256, MOST_INLINED = 4000 };
 
@@ -51,61 +54,6 @@ static ir_sizes *new_index(const stage_builder *b, const ir_node *of) {
   index->n = ir_rank(of);
   for (int i = 0; i < index->n; i++) index->at[i] = zero(b);
   return index;
-}
-
-// Runs of axes that hold equally many elements on both sides map to each other alone, so an axis
-// that the reshape leaves as it is needs no division.
-static void index_before_reshape(const ir_node *n, const ir_sizes *index, ir_sizes *in) {
-  const ir_sizes *from = &n->in[0]->type->dims, *to = &n->type->dims;
-  expr_pool *pool = n->type->count->pool;
-  for (int i = 0, j = 0; i < from->n;) {
-    const expr *have = expr_constant(pool, 1), *want = have, *flat = expr_constant(pool, 0);
-    int first = i;
-    do {
-      if (j < to->n && (i == from->n || (have != want && !expr_divide_exactly(want, have)))) {
-        flat = expr_add(expr_mul(flat, to->at[j]), index->at[j]);
-        want = expr_mul(want, to->at[j++]);
-      } else {
-        have = expr_mul(have, from->at[i++]);
-      }
-    } while ((i < from->n || j < to->n) && (have != want || i == from->n));
-    flat = expr_recombine(flat);
-    for (int k = i - 1; k >= first; k--) {
-      in->at[k] = k == first ? flat : expr_mod(flat, from->at[k]);
-      if (k > first) flat = expr_floordiv(flat, from->at[k]);
-    }
-  }
-}
-
-// A size that is not known to be the result's may turn out to be 1.
-static const expr *index_before_broadcast(const expr *i, const expr *from, const expr *to) {
-  const expr *one = expr_constant(i->pool, 1), *none = expr_constant(i->pool, 0);
-  return from == to ? i : expr_mul(i, expr_select(expr_offset(from, -2), one, none));
-}
-
-static const ir_sizes *index_before_view(const stage_builder *b, const ir_node *n,
-                                         const ir_sizes *index) {
-  const ir_attrs *a = n->attr;
-  const ir_node *x = n->in[0];
-  ir_sizes *in = new_index(b, x);
-  if (n->op == OP_RESHAPE) index_before_reshape(n, index, in);
-  for (int k = 0; n->op != OP_RESHAPE && k < in->n; k++) {
-    int listed = ir_axes_find(&a->axes, k);
-    const expr *i = n->op == OP_BROADCAST ? index->at[a->axes.at[k]] : index->at[k];
-    if (n->op == OP_BROADCAST)
-      i = index_before_broadcast(i, ir_dim(x, k), ir_dim(n, a->axes.at[k]));
-    else if (n->op == OP_TRANSPOSE)
-      i = index->at[listed];
-    else if (n->op == OP_SLICE)
-      i = expr_add(a->starts.at[k], expr_mul(i, a->strides.at[k]));
-    else if (n->op == OP_REVERSE && listed >= 0)
-      i = expr_sub(expr_offset(ir_dim(x, k), -1), i);
-    else if (n->op == OP_WINDOWS && listed >= 0)
-      i = expr_add(expr_mul(i, a->strides.at[listed]),
-                   expr_mul(index->at[in->n + listed], a->dilations.at[listed]));
-    in->at[k] = i;
-  }
-  return in;
 }
 
 // An index that data gives is a symbol of its own, unless the data is itself an index.
@@ -218,21 +166,10 @@ static const value *negated(value_pool *values, const value *x) {
       values, (value){.kind = VALUE_OP, .op = OP_NEG, .dtype = x->dtype, .n_in = 1, .in = {x}});
 }
 
-// Whether `n` is, at `index`, an element less the greatest of some that include it, as in a
-// softmax.
-static bool subtracts_own_maximum(const stage_builder *b, const ir_node *n, const ir_sizes *index) {
-  if (n->op != OP_SUB || (ir_dtype(n) != XRT_F32 && ir_dtype(n) != XRT_F64)) return false;
-  const ir_node *peak = n->in[1];
-  const ir_sizes *at = index;
-  for (; op_is(peak->op, VIEW) || peak->op == OP_MAX; peak = peak->in[0])
-    if (peak->op != OP_MAX) at = index_before_view(b, peak, at);
-  if (peak->op != OP_GET || !is_fold(peak)) return false;
-  const ir_node *reduce = peak->in[0];
-  if (reduce->in[0] != n->in[0] || ir_region_monoid(reduce->regions[0]) != OP_MAX) return false;
-  ir_axes kept = ir_axes_except(ir_rank(n), &reduce->attr->axes, NULL);
-  for (int k = 0; k < kept.n; k++)
-    if (at->at[k] != index->at[kept.at[k]]) return false;
-  return true;
+// A row then takes one division.
+static const value *times_reciprocal(value_pool *values, const value *x, const value *divisor) {
+  const value *one = value_constant(values, x->dtype, scalar_from_int(x->dtype, 1));
+  return value_binary(values, OP_MUL, x, value_binary(values, OP_DIV, one, divisor));
 }
 
 static const value *elementwise_element(stage_builder *b, const ir_node *n, const ir_sizes *index,
@@ -249,9 +186,9 @@ static const value *elementwise_element(stage_builder *b, const ir_node *n, cons
     return value_ternary(b->values, OP_FMA, x, y, z);
   }
   value v = {.kind = VALUE_OP, .op = n->op, .dtype = ir_dtype(n), .n_in = n->n_in};
-  if (n->op == OP_EXP && !guard && ir_rank(n) > 0 && subtracts_own_maximum(b, n->in[0], index))
-    v.bits = EXP_OF_NONPOSITIVE;
+  if (!guard && is_exponential_of_nonpositive(scratch_of(b), n, index)) v.bits = EXP_OF_NONPOSITIVE;
   for (size_t i = 0; i < n->n_in; i++) v.in[i] = element(b, n->in[i], index, guard);
+  if (is_softmax(scratch_of(b), n, index)) return times_reciprocal(b->values, v.in[0], v.in[1]);
   return value_make(b->values, v);
 }
 
@@ -374,7 +311,8 @@ void note_node(stage_builder *b, const ir_node *n) {
 static const value *dispatch(stage_builder *b, const ir_node *n, const ir_sizes *index,
                              const value *guard) {
   if (op_is(n->op, ELEMENTWISE)) return elementwise_element(b, n, index, guard);
-  if (op_is(n->op, VIEW)) return element(b, n->in[0], index_before_view(b, n, index), guard);
+  if (op_is(n->op, VIEW))
+    return element(b, n->in[0], index_before_view(scratch_of(b), n, index), guard);
   switch (n->op) {
   case OP_CONSTANT:
     return value_constant(b->values, ir_dtype(n), scalar_load(ir_dtype(n), n->data));
