@@ -32,7 +32,7 @@ body *at_flat_index(const body *b, int count, cg_value flat) {
   return at;
 }
 
-static body *at_vector(const body *b, cg_value first, int lanes) {
+body *at_vector(const body *b, cg_value first, int lanes) {
   body *at = body_at(b, b->stage->map.vector, first);
   at->vector = b->stage->map.vector;
   at->lanes = lanes;
@@ -68,40 +68,65 @@ static void for_masked_vectors(body *b, range r, int lanes, loop_body *inside, v
   cg_end_for(g, loop);
 }
 
-void for_vectors(body *b, range r, const expr *alignment, int lanes, bool keep_lanes,
-                 loop_body *inside, void *context) {
+// How a range falls into vectors.
+typedef struct vector_range {
+  int lanes;
+  const expr
+      *tail;     // what whole vectors leave of a range that reaches the axis's end; NULL: unknown
+  cg_value left; // what they leave of this one
+  range rest;
+} vector_range;
+
+static bool has_tail(const vector_range *v) {
+  return v->lanes > 1 && !(v->tail && expr_is(v->tail, 0));
+}
+
+static vector_range divide_range(body *b, range r, const expr *alignment, int lanes) {
   cg *g = b->g;
   const expr *extent = b->stage->map.vector->limit, *width = expr_constant(extent->pool, lanes);
   bool aligned = alignment == extent || expr_divide_exactly(alignment, width);
-  const expr *tail = aligned ? expr_mod(extent, width) : NULL;
-  if (!(tail && expr_is(tail, 0)) && extent->max > lanes && lanes > 1 && is_heavy(b->stage)) {
-    for_masked_vectors(b, r, lanes, inside, context);
-    return;
-  }
-  cg_value left = cg_i64(g, 0);
-  if (!tail || !expr_is(tail, 0)) left = cg_and(g, cg_sub(g, r.end, r.begin), cg_i64(g, lanes - 1));
-  cg_value middle = cg_sub(g, r.end, left);
-  if (extent->max >= lanes) {
-    cg_loop loop = cg_for(g, r.begin, middle, cg_i64(g, lanes));
-    inside(at_vector(b, loop.i, lanes), context);
-    cg_end_for(g, loop);
-  }
-  if (lanes == 1 || (tail && expr_is(tail, 0))) return;
+  vector_range v = {lanes, aligned ? expr_mod(extent, width) : NULL, cg_i64(g, 0), {r.end, r.end}};
+  if (!has_tail(&v)) return v;
+  v.left = cg_and(g, cg_sub(g, r.end, r.begin), cg_i64(g, lanes - 1));
+  v.rest.begin = cg_sub(g, r.end, v.left);
+  return v;
+}
+
+static void for_tail(body *b, const vector_range *v, bool keep_lanes, loop_body *inside,
+                     void *context) {
+  cg *g = b->g;
+  bool is_known = v->tail && expr_is_constant(v->tail);
   int step = keep_lanes ? 0 : b->stage->map.tail_lanes;
-  if (step && step < lanes && !(tail && expr_is_constant(tail))) {
-    for_masked_vectors(b, (range){middle, r.end}, step, inside, context);
+  if (step && step < v->lanes && !is_known) {
+    for_masked_vectors(b, v->rest, step, inside, context);
     return;
   }
-  cg_branch branch = cg_if(g, cg_lt(g, cg_i64(g, 0), left));
-  if (tail && expr_is_constant(tail)) {
-    int fewer = keep_lanes ? lanes : lanes_to_hold(tail, lanes);
-    inside(at_known_tail(b, middle, fewer, (int)tail->value), context);
+  cg_branch branch = cg_if(g, cg_lt(g, cg_i64(g, 0), v->left));
+  if (is_known) {
+    int fewer = keep_lanes ? v->lanes : lanes_to_hold(v->tail, v->lanes);
+    inside(at_known_tail(b, v->rest.begin, fewer, (int)v->tail->value), context);
   } else {
-    body *at = at_vector(b, middle, lanes);
-    at->mask = first_lanes(g, lanes, left);
+    body *at = at_vector(b, v->rest.begin, v->lanes);
+    at->mask = first_lanes(g, v->lanes, v->left);
     inside(at, context);
   }
   cg_end_if(g, branch);
+}
+
+void for_vectors(body *b, range r, const expr *alignment, int lanes, bool keep_lanes,
+                 loop_body *inside, void *context) {
+  vector_range v = divide_range(b, r, alignment, lanes);
+  int64_t longest = b->stage->map.vector->limit->max;
+  if (has_tail(&v) && longest > lanes && is_heavy(b->stage)) {
+    for_masked_vectors(b, r, lanes, inside, context);
+    return;
+  }
+  if (longest >= lanes) {
+    cg_loop loop = cg_for(b->g, r.begin, v.rest.begin, cg_i64(b->g, lanes));
+    inside(at_vector(b, loop.i, lanes), context);
+    cg_end_for(b->g, loop);
+  }
+  if (has_tail(&v)) for_tail(b, &v, keep_lanes, inside, context);
 }
 
 void for_row(body *b, const range *minor, loop_body *inside, void *context) {

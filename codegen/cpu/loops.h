@@ -22,6 +22,8 @@ range whole_range(body *b, const expr *axis);
 void for_axes(body *b, const ir_sizes *axes, int first, int end, loop_body *inside, void *context);
 // Binds the first `count` of the stage's axes to the digits of `flat`.
 body *at_flat_index(const body *b, int count, cg_value flat);
+// Binds the stage's vector axis to a whole vector.
+body *at_vector(const body *b, cg_value first, int lanes);
 // A loop of vectors along the stage's vector axis, and a partial one for what is left.
 // `alignment` divides the range's begin, and its end too unless that is the axis's own.
 // With `keep_lanes`, the partial vector has as many lanes as the others.
