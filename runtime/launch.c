@@ -4,8 +4,10 @@ enum {
   TASK_CYCLES = 4000,     // less work than this is not worth handing to another thread
   LONG_CYCLES = 1 << 16,  // a kernel with this much work looks whether its call should stop
   LONGEST_TASK = 1 << 26, // in cycles, so that it looks often enough
+  MOST_TASKS = 1 << 30,   // so that its square does not overflow
   TASKS_PER_THREAD = 4,   // so that a thread that falls behind can be helped
   TILE_BYTES = 32 << 10,  // a tile of rows should stay in the first cache
+  SMALL_LOCALS = 1 << 20, // bytes, of all threads
   FEWEST_AMPLE = 24,      // rows, in a kernel that has weights
   MOST_AMPLE = 96,
   AMPLE_FRACTION = 4, // below this share of the ample rows, threads had better split columns
@@ -27,7 +29,7 @@ static stage_layout lay_out_stage(const workspace *w, const program_stage *s, in
   double minor_length = (double)size_of(w, s->minor.extent) * (double)s->minor.width;
   stage_layout l = {1, 1};
   tasks = threads > 1 ? min_i64(tasks, threads * TASKS_PER_THREAD) : 1;
-  tasks = max_i64(tasks, size_of(w, s->work) / LONGEST_TASK);
+  tasks = min_i64(max_i64(tasks, size_of(w, s->work) / LONGEST_TASK), MOST_TASKS);
   for (int64_t factor = max_i64(min_i64(threads, tasks), 2);; factor = 2) {
     if (l.major_parts * l.minor_parts * factor > tasks) break;
     int64_t major_room = major_grains / l.major_parts, minor_room = minor_grains / l.minor_parts;
@@ -42,7 +44,7 @@ static stage_layout lay_out_stage(const workspace *w, const program_stage *s, in
 }
 
 // 0 if there are too few rows to keep the threads busy with tiles.
-static int64_t choose_tile_rows(const workspace *w, const program_kernel *k, int64_t threads) {
+static int64_t count_tiles(const workspace *w, const program_kernel *k, int64_t threads) {
   int64_t rows = size_of(w, k->rows);
   if (k->stages.n == 1 || rows < 2) return 0;
   int64_t ample = k->ample_rows ? min_i64(max_i64(k->ample_rows, FEWEST_AMPLE), MOST_AMPLE) : 1;
@@ -50,7 +52,15 @@ static int64_t choose_tile_rows(const workspace *w, const program_kernel *k, int
   if (rows < threads * TASKS_PER_THREAD && rows % threads != 0) return 0;
   int64_t wanted = max_i64(TILE_BYTES / max_i64(size_of(w, k->row_footprint), 1), ample);
   int64_t tiles = ceil_divide(ceil_divide(rows, wanted), threads) * threads;
-  return min_i64(rows, ceil_divide(ceil_divide(rows, tiles), k->row_grain) * k->row_grain);
+  return min_i64(min_i64(tiles, MOST_TASKS), ceil_divide(rows, k->row_grain));
+}
+
+// Small locals stay where all kernels have theirs, which is warm in the cache.
+static int64_t borrow(const workspace *w, const program_kernel *k, int64_t bytes) {
+  if (!k->has_spare || bytes <= SMALL_LOCALS || size_of(w, k->spare_offset) > EXPR_MAX_SIZE)
+    return -1;
+  int64_t offset = (int64_t)round_up_to_line((size_t)size_of(w, k->spare_offset));
+  return bytes <= workspace_slot_bytes(w, k->spare_slot) - offset ? offset : -1;
 }
 
 int64_t launch_lay_out(workspace *w, const program_kernel *k) {
@@ -62,17 +72,20 @@ int64_t launch_lay_out(workspace *w, const program_kernel *k) {
   kernel_layout *l = &w->kernels[k->id];
   l->is_long = work >= LONG_CYCLES;
   l->parallel = threads > 1 && work / TASK_CYCLES >= 2;
-  l->tile_rows = choose_tile_rows(w, k, l->parallel ? threads : 1);
+  l->tiles = count_tiles(w, k, l->parallel ? threads : 1);
   l->tile_bytes = 0;
-  int64_t rows = l->tile_rows ? l->tile_rows : size_of(w, k->rows), bytes;
+  int64_t rows = size_of(w, k->rows), grains = ceil_divide(rows, k->row_grain), bytes;
+  l->tile_rows = min_i64(rows, ceil_divide(grains, max_i64(l->tiles, 1)) * k->row_grain);
   for (size_t i = 0; i < k->local_slots.n; i++) {
-    if (__builtin_mul_overflow(rows, size_of(w, k->local_slots.at[i]), &bytes) ||
+    if (__builtin_mul_overflow(l->tile_rows, size_of(w, k->local_slots.at[i]), &bytes) ||
         bytes > EXPR_MAX_SIZE || l->tile_bytes > EXPR_MAX_SIZE)
       return INT64_MAX;
     w->local_offsets[k->first_local + i] = l->tile_bytes;
     l->tile_bytes += round_up_to_line((size_t)bytes);
   }
-  return (int64_t)l->tile_bytes * (l->tile_rows && l->parallel ? threads : 1);
+  bytes = (int64_t)l->tile_bytes * (l->tiles && l->parallel ? threads : 1);
+  l->borrowed = borrow(w, k, bytes);
+  return l->borrowed < 0 ? bytes : 0;
 }
 
 // Running
@@ -82,6 +95,7 @@ typedef struct job {
   const program_kernel *kernel;
   const program_stage *stage;
   watch *watch; // or NULL
+  const char *locals;
 } job;
 
 // A stage indexes a local as if all of its rows were there, so the address that it gets is that of
@@ -131,24 +145,32 @@ static inline void call(const job *j, const program_stage *s, const frame *f, pa
   if (o->observe) tell_of_part(j, s, p, worker, begin);
 }
 
+// Where one of `parts` begins. The grains that are left over are spread evenly among them.
+static int64_t cut(int64_t extent, int64_t grain, int64_t number, int64_t parts) {
+  int64_t grains = ceil_divide(extent, grain);
+  return min_i64((grains / parts * number + grains % parts * number / parts) * grain, extent);
+}
+
 static bool has_stopped(const job *j) { return j->watch && watch_poll(j->watch); }
 
 static void run_tile(void *context, size_t tile, size_t worker) {
   const job *j = context;
   const workspace *w = j->workspace;
   const kernel_layout *l = &w->kernels[j->kernel->id];
-  int64_t first = (int64_t)tile * l->tile_rows;
-  int64_t end = min_i64(first + l->tile_rows, w->values[j->kernel->rows]);
+  int64_t rows = w->values[j->kernel->rows], grain = j->kernel->row_grain;
+  int64_t first = cut(rows, grain, (int64_t)tile, l->tiles);
+  int64_t end = cut(rows, grain, (int64_t)tile + 1, l->tiles);
   vec_each (s, j->kernel->stages) {
     if (has_stopped(j)) return;
     int64_t per_row = w->values[s->major_per_row];
-    const frame *f = fill_frame(j, s, worker, w->locals + worker * l->tile_bytes, first);
+    const frame *f = fill_frame(j, s, worker, j->locals + worker * l->tile_bytes, first);
     call(j, s, f, (part){first * per_row, end * per_row, 0, w->values[s->minor.extent]}, worker);
   }
 }
 
-static int64_t cut(const workspace *w, const program_range *r, int64_t number, int64_t parts) {
-  return min_i64(grains_in(w, r) * number / parts * r->grain, w->values[r->extent]);
+static int64_t cut_range(const workspace *w, const program_range *r, int64_t number,
+                         int64_t parts) {
+  return cut(size_of(w, r->extent), r->grain, number, parts);
 }
 
 static void run_part(void *context, size_t number, size_t worker) {
@@ -158,9 +180,11 @@ static void run_part(void *context, size_t number, size_t worker) {
   if (has_stopped(j)) return;
   stage_layout l = w->stages[s->id];
   int64_t major = (int64_t)number / l.minor_parts, minor = (int64_t)number % l.minor_parts;
-  part p = {cut(w, &s->major, major, l.major_parts), cut(w, &s->major, major + 1, l.major_parts),
-            cut(w, &s->minor, minor, l.minor_parts), cut(w, &s->minor, minor + 1, l.minor_parts)};
-  call(j, s, fill_frame(j, s, worker, w->locals, 0), p, worker);
+  part p = {cut_range(w, &s->major, major, l.major_parts),
+            cut_range(w, &s->major, major + 1, l.major_parts),
+            cut_range(w, &s->minor, minor, l.minor_parts),
+            cut_range(w, &s->minor, minor + 1, l.minor_parts)};
+  call(j, s, fill_frame(j, s, worker, j->locals, 0), p, worker);
 }
 
 static void run_stage(job *j, const program_stage *s) {
@@ -170,20 +194,18 @@ static void run_stage(job *j, const program_stage *s) {
   if (parts > 1)
     thread_pool_run_watched(w->client->threads, (size_t)parts, run_part, j, j->watch);
   else if (!has_stopped(j))
-    call(j, s, fill_frame(j, s, 0, w->locals, 0),
+    call(j, s, fill_frame(j, s, 0, j->locals, 0),
          (part){0, w->values[s->major.extent], 0, w->values[s->minor.extent]}, 0);
 }
 
 void launch(const workspace *w, const program_kernel *k) {
   const kernel_layout *l = &w->kernels[k->id];
-  job j = {w, k, NULL, l->is_long ? w->watch : NULL};
-  if (!l->tile_rows) {
+  job j = {w, k, NULL, l->is_long ? w->watch : NULL, w->locals};
+  if (l->borrowed >= 0) j.locals = workspace_slot(w, k->spare_slot) + l->borrowed;
+  if (!l->tiles)
     vec_each (s, k->stages) run_stage(&j, s);
-  } else if (l->parallel) {
-    size_t tiles = (size_t)ceil_divide(w->values[k->rows], l->tile_rows);
-    thread_pool_run_watched(w->client->threads, tiles, run_tile, &j, j.watch);
-  } else {
-    for (int64_t tile = 0; tile * l->tile_rows < w->values[k->rows]; tile++)
-      run_tile(&j, (size_t)tile, 0);
-  }
+  else if (l->parallel)
+    thread_pool_run_watched(w->client->threads, (size_t)l->tiles, run_tile, &j, j.watch);
+  else
+    for (int64_t tile = 0; tile < l->tiles; tile++) run_tile(&j, (size_t)tile, 0);
 }

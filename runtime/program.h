@@ -91,6 +91,10 @@ typedef struct program_kernel {
   int64_t ample_rows;        // a tile of this many makes up for reading what all rows share
   VEC(size_ref) local_slots; // the bytes of each, for one row
   uint32_t id, first_local;  // counted over the program
+  // While it runs, nothing lives in this slot from that byte on, so large locals may.
+  bool has_spare;
+  uint32_t spare_slot;
+  size_ref spare_offset;
 } program_kernel;
 
 typedef VEC(struct program_step) program_block;

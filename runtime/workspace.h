@@ -13,8 +13,11 @@ typedef struct stage_layout {
 } stage_layout;
 
 typedef struct kernel_layout {
-  int64_t tile_rows; // 0: the stages run one after the other
+  int64_t tiles;     // 0: the stages run one after the other
+  int64_t tile_rows; // of the longest tile; with none, all the rows
   size_t tile_bytes; // of one thread's locals
+  int64_t
+      borrowed; // where in the kernel's spare slot the locals begin, or -1 if they are not there
   bool parallel;
   bool is_long; // enough for a watch to be worth polling
 } kernel_layout;
@@ -69,6 +72,11 @@ XRT_MUST_USE xrt_error *workspace_check(const workspace *w, const program_checks
 XRT_MUST_USE xrt_error *workspace_raise(const workspace *w, const int64_t *flags);
 XRT_MUST_USE xrt_error *workspace_too_large(void);
 int64_t workspace_slot_bytes(const workspace *w, size_t slot);
+
+static inline char *workspace_slot(const workspace *w, size_t slot) {
+  const program *p = w->program;
+  return w->addresses[p->arguments.n + p->results.n + p->constants.n + slot];
+}
 
 static inline size_t round_up_to_line(size_t size) {
   return (size + MEMORY_ALIGNMENT - 1) / MEMORY_ALIGNMENT * MEMORY_ALIGNMENT;

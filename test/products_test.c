@@ -298,6 +298,49 @@ static void a_softmax_sums_its_exponentials_as_it_makes_them(void **state) {
   xrt_buffer_release(result);
 }
 
+// Spreads `line` over the matrix `like`, of which it matches that axis.
+static const ir_node *along(ir_builder *b, const ir_node *line, const ir_node *like, int8_t axis) {
+  return ir_broadcast(b, line, &like->type->dims, AXES(axis));
+}
+
+// The maximum is raised to 0, so the sum is subnormal, and its reciprocal would be infinite.
+static void raised_softmax(ir_builder *b, const expr *batch, const expr *length) {
+  (void)length;
+  const ir_node *x = ir_binary(b, OP_SUB, rows_of(b, batch, 20), f32(b, 93));
+  const ir_node *peak = ir_binary(b, OP_MAX, sketch_reduce(b, OP_MAX, x, AXES(1)), f32(b, 0));
+  const ir_node *e = ir_unary(b, OP_EXP, ir_binary(b, OP_SUB, x, along(b, peak, x, 0)));
+  finish(b, ir_binary(b, OP_DIV, e, along(b, sketch_reduce(b, OP_ADD, e, AXES(1)), x, 0)));
+}
+
+static void only_a_true_softmax_multiplies_by_a_reciprocal(void **state) {
+  (void)state;
+
+  assert_int_equal(mentions(rows_softmax, NULL, XRT_EXPLAIN_IR, "fdiv <"), 0);
+  MODEL_CHECK(((model_case){raised_softmax, .tolerance = 1e-4}), {3});
+}
+
+enum { LONG_ROW = 50000 };
+
+// A large temporary, which dies; a small one, which takes its slot; and a kernel with long locals.
+static void large_then_small(ir_builder *b, const expr *batch, const expr *length) {
+  (void)length;
+  const ir_node *x = rows_of(b, batch, LONG_ROW), *large = ir_unary(b, OP_EXP, x);
+  const ir_node *ratio = ir_binary(b, OP_DIV, sketch_reduce(b, OP_MAX, large, AXES(0)),
+                                   sketch_reduce(b, OP_ADD, large, AXES(0)));
+  const ir_node *small =
+      ir_unary(b, OP_SIN, ir_binary(b, OP_ADD, ratio, ir_reverse(b, ratio, AXES(0))));
+  const ir_node *local = ir_unary(b, OP_TANH, ir_binary(b, OP_MUL, x, along(b, small, x, 1)));
+  const ir_node *peak = along(b, sketch_reduce(b, OP_MAX, local, AXES(1)), x, 0);
+  finish(b, sketch_reduce(b, OP_ADD, ir_binary(b, OP_SUB, local, peak), AXES(1)));
+}
+
+static void large_locals_borrow_the_room_that_a_slot_can_spare(void **state) {
+  (void)state;
+  enum { ROWS = 12, THREADS = 6 };
+  uint64_t bytes = model_scratch((model_case){large_then_small, NULL, 1e-5, THREADS}, ROWS, 0);
+  assert_in_range(bytes / (LONG_ROW * sizeof(float)), ROWS, ROWS + THREADS - 1);
+}
+
 static void extremes(ir_builder *b, const expr *batch, const expr *length) {
   (void)length;
   const ir_node *x = rows_of(b, batch, 300);
@@ -401,6 +444,8 @@ int main(void) {
       cmocka_unit_test(pairs_take_one_instruction_where_there_is_one),
       cmocka_unit_test(masked_work_is_skipped_exactly),
       cmocka_unit_test(a_softmax_sums_its_exponentials_as_it_makes_them),
+      cmocka_unit_test(only_a_true_softmax_multiplies_by_a_reciprocal),
+      cmocka_unit_test(large_locals_borrow_the_room_that_a_slot_can_spare),
       cmocka_unit_test(pieces_that_differ_in_a_number_share_their_code),
       cmocka_unit_test(the_product_of_a_loops_inputs_is_taken_before_it),
       cmocka_unit_test(a_long_rows_extreme_keeps_nan_and_the_sign_of_zero),

@@ -44,7 +44,10 @@ static const program_kernel *link_kernel(linker *l, const kernel *k) {
                              .row_footprint = size(l, k->row_footprint),
                              .row_grain = 1,
                              .id = (uint32_t)p->kernels.n,
-                             .first_local = p->local_count};
+                             .first_local = p->local_count,
+                             .has_spare = k->spare_offset != NULL,
+                             .spare_slot = (uint32_t)k->spare_slot};
+  if (k->spare_offset) linked->spare_offset = size(l, k->spare_offset);
   vec_each (s, k->stages) {
     const stage_mapping *m = &(*s)->map;
     vec_push(l->arena, &linked->stages, link_stage(l, *s, k->rows));

@@ -8,6 +8,8 @@ typedef struct kernel {
   stage_list stages;
   const expr *rows, *row_footprint;
   VEC(const expr *) local_slots; // the bytes of each, for one row
+  size_t spare_slot;             // with the most room to spare while it runs
+  const expr *spare_offset;      // where that room begins; NULL if no slot has any
 } kernel;
 
 typedef enum plan_step_kind {

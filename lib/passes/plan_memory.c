@@ -5,10 +5,16 @@ typedef struct lifetime {
   size_t first, last; // times count from 1
 } lifetime;
 
+typedef struct timed_kernel {
+  kernel *kernel;
+  size_t time;
+} timed_kernel;
+
 typedef struct planner {
   plan *plan;
   arena scratch;
   lifetime *lifetimes; // by tensor id
+  VEC(timed_kernel) with_locals;
   size_t time;
 } planner;
 
@@ -72,6 +78,8 @@ static void find_lifetimes(planner *m, const plan_block *block, tensor_list *bor
   vec_each (step, *block) {
     if (step->kernel) plan_locals(m, step->kernel);
     size_t start = ++m->time;
+    if (step->kernel && step->kernel->local_slots.n)
+      vec_push(&m->scratch, &m->with_locals, (timed_kernel){step->kernel, start});
     for (size_t i = 0; i < step->blocks.n; i++) {
       find_lifetimes(m, &step->blocks.at[i], born);
       m->time++;
@@ -82,6 +90,28 @@ static void find_lifetimes(planner *m, const plan_block *block, tensor_list *bor
     vec_each (t, touched) {
       bool own = step->kind != PLAN_LOOP || *t == tensor_find(step->source);
       if (needs_slot(*t) && (own || m->lifetimes[(*t)->id].first < start)) touch(m, *t, born);
+    }
+  }
+}
+
+// A slot is as large as its largest member, and so has room to spare while another has its turn.
+static void lend_room(planner *m, const slot_list *slots) {
+  size_t *turns = arena_new(&m->scratch, size_t, slots->n); // the first member that has not died
+  const expr *none = expr_constant(&m->plan->graph->exprs, 0);
+  vec_each (k, m->with_locals) {
+    double most = 0;
+    for (size_t i = 0; i < slots->n; i++) {
+      tensor_list members = m->plan->slots.at[i];
+      while (turns[i] < members.n && m->lifetimes[members.at[turns[i]]->id].last < k->time)
+        turns[i]++;
+      const tensor *next = turns[i] < members.n ? members.at[turns[i]] : NULL;
+      const expr *taken =
+          next && m->lifetimes[next->id].first <= k->time ? tensor_bytes(next) : none;
+      double room = slots->at[i].size - plan_guess(taken);
+      if (slots->at[i].late || room <= most) continue;
+      most = room;
+      k->kernel->spare_slot = i;
+      k->kernel->spare_offset = taken;
     }
   }
 }
@@ -97,6 +127,7 @@ xrt_error *plan_memory(plan *p) {
     if ((*t)->index == p->slots.n) vec_push(p->arena, &p->slots, (tensor_list){0});
     vec_push(p->arena, &p->slots.at[(*t)->index], *t);
   }
+  lend_room(&m, &slots);
   arena_free(&m.scratch);
   return NULL;
 }

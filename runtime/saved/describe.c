@@ -110,6 +110,9 @@ static void describe_kernel(codec *c, program_kernel *k) {
   LIST(k->local_slots, describe_u32);
   NUMBER(k->id);
   NUMBER(k->first_local);
+  NUMBER(k->has_spare);
+  NUMBER(k->spare_slot);
+  NUMBER(k->spare_offset);
 }
 
 // The GPU's kernels

@@ -11,7 +11,7 @@ enum {
   CONTAINER_FORMAT = 1,
   // Raise this with any change to describe.c, to what a field there means, or to frame.h. The full
   // library compiles older code again, and the small runtime refuses it.
-  CODE_FORMAT = 1,
+  CODE_FORMAT = 2,
   // Every later release must read every one of these.
   SOURCE_FORMAT = 1,
   SECTION_ALIGNMENT = 64,

@@ -45,7 +45,6 @@ static void measure_tiles(const workspace *w, tiles *t) {
   vec_each (each, w->program->kernels) {
     const program_kernel *k = *each;
     int64_t rows = w->kernels[k->id].tile_rows;
-    if (!rows) rows = max_i64(w->values[k->rows], 0);
     for (size_t i = 0; i < k->local_slots.n; i++) {
       size_t size = (size_t)(rows * max_i64(w->values[k->local_slots.at[i]], 0));
       t->each[k->first_local + i] = (tile){size ? size : MEMORY_ALIGNMENT, t->share};
@@ -59,7 +58,10 @@ static bool move_locals(workspace *w, tiles *t) {
   void *mapping = mmap(NULL, t->share * t->threads, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) return false;
   w->locals = t->mapping = mapping;
-  for (size_t k = 0; k < w->program->kernels.n; k++) w->kernels[k].tile_bytes = t->share;
+  for (size_t k = 0; k < w->program->kernels.n; k++) {
+    w->kernels[k].tile_bytes = t->share;
+    w->kernels[k].borrowed = -1;
+  }
   for (size_t i = 0; i < w->program->local_count; i++) {
     size_t room = guarded_round_up(t->each[i].size);
     size_t slack = ends_at_guard(guards_of(w->client)) ? room - t->each[i].size : 0;

@@ -153,6 +153,15 @@ xrt_buffer *model_run(model_case c, int64_t batch, int64_t length) {
   return result;
 }
 
+uint64_t model_scratch(model_case c, int64_t batch, int64_t length) {
+  subject s = open_subject(c);
+  xrt_buffer_release(call(&s, (int64_t[]){batch, length}, true));
+  xrt_counters counters = {.struct_size = sizeof counters};
+  sketch_expect_ok(xrt_executable_counters(s.executable, &counters));
+  close_subject(&s);
+  return counters.workspace_bytes;
+}
+
 cJSON *model_explain(model *build, xrt_compile_options options, uint32_t flags) {
   void *state = open_model(build);
   char *json;

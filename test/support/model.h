@@ -30,5 +30,7 @@ void model_check(model_case c, const int64_t sizes[][2], size_t n);
 
 // Compiles, and returns the first result.
 xrt_buffer *model_run(model_case c, int64_t batch, int64_t length);
+// Makes one checked call, and returns the bytes that the executable then keeps for its calls.
+uint64_t model_scratch(model_case c, int64_t batch, int64_t length);
 // What `xrt explain --json` would say.
 cJSON *model_explain(model *build, xrt_compile_options options, uint32_t flags);
