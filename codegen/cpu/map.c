@@ -1,5 +1,7 @@
 #include "codegen/cpu/map.h"
 
+#include "kernel/setup_budget.h"
+
 enum {
   LIGHT_FOLD = 8,     // instructions; such a loop is bound by its state's latency, so it gets more
   HEAVY_BODY = 160,   // instructions; two vectors of such a body would not fit the registers
@@ -162,6 +164,7 @@ typedef struct mapper {
   // By loop depth: the block being rebuilt, whose next step will be the loop one deeper.
   plan_block *blocks[IR_MAX_NESTING + 1];
   mask_trail masks;
+  bool in_setup;
 } mapper;
 
 static bool writes_any(const plan_step *step, const tensor_list *tensors) {
@@ -190,7 +193,7 @@ static void place_packing(mapper *m, stage *pack, const stage *product, int dept
   const expr *when = pack->map.when;
   map_loops(pack, m->target);
   pack->map.when = when;
-  if (plan_can_prepare(pack)) {
+  if (plan_can_prepare(pack) && (m->in_setup || setup_can_afford(m->plan, pack))) {
     plan_prepare(m->plan, pack);
     return;
   }
@@ -245,11 +248,12 @@ static void map_block(mapper *m, plan_block *block, int depth, int shallowest) {
 xrt_error *cpu_map(plan *p, const cpu_target *target) {
   stage_list setup = p->setup;
   p->setup = (stage_list){0};
-  mapper m = {p, target, {&p->steps}, {{.arena = p->arena}}};
+  mapper m = {p, target, {&p->steps}, {{.arena = p->arena}}, .in_setup = true};
   vec_each (s, setup) {
     map_stage(&m, s, 0, 0);
     plan_prepare(p, *s);
   }
+  m.in_setup = false;
   map_block(&m, &p->steps, 0, 0);
   return NULL;
 }

@@ -8,8 +8,7 @@ static const char *copy_string(arena *a, const char *s) { return arena_copy(a, s
 
 static program_tensor link_tensor(tape_writer *w, const ir_type *type, bool is_complex) {
   size_t rank = (size_t)type->dims.n - is_complex;
-  xrt_dtype dtype = type->dtype;
-  if (is_complex) dtype = dtype == XRT_F32 ? XRT_C64 : XRT_C128;
+  xrt_dtype dtype = dtype_whole(type->dtype, is_complex);
   int64_t *dims = arena_new(w->arena, int64_t, rank);
   const char **sizes = arena_new(w->arena, const char *, rank);
   size_ref *refs = arena_new(w->arena, size_ref, rank);
@@ -54,6 +53,16 @@ static size_ref link_symbol(program *p, tape_writer *w, const ir_graph *g, const
   return input.value;
 }
 
+// The tape notices an overflow, and generated code does not. So it also gets the sizes that only
+// such code computes, as that of a view which is never stored.
+static void watch_for_overflow(tape_writer *w, const ir_graph *g) {
+  ir_nodes live = ir_live_nodes(g, g->main, w->known.arena);
+  vec_each (n, live) {
+    const expr *size = (*n)->op == OP_SIZE ? (*n)->attr->value.at[0] : (*n)->type->count;
+    if (size->min == INT64_MIN || size->max == INT64_MAX) tape_add(w, size);
+  }
+}
+
 void link_signature(program *p, tape_writer *w, const ir_graph *g) {
   vec_each (s, g->symbols) vec_push(w->arena, &p->symbols, link_symbol(p, w, g, s));
   for (size_t i = 0; i < p->late_sizes.n; i++)
@@ -62,6 +71,7 @@ void link_signature(program *p, tape_writer *w, const ir_graph *g) {
   vec_each (d, g->donations)
     vec_push(w->arena, &p->donations, (program_donation){(size_t)d->argument, (size_t)d->result});
   p->checks = link_checks(w, &g->main->checks);
+  watch_for_overflow(w, g);
   for (size_t i = 0; i < g->main->parameters.n; i++) {
     bool is_complex = i < g->complex_parameters.n && g->complex_parameters.at[i];
     vec_push(w->arena, &p->arguments, link_tensor(w, g->main->parameters.at[i]->type, is_complex));

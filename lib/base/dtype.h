@@ -54,6 +54,11 @@ static inline xrt_dtype dtype_part(xrt_dtype dtype) {
   return dtype == XRT_C64 ? XRT_F32 : dtype == XRT_C128 ? XRT_F64 : dtype;
 }
 
+// The way back: the complex type with such parts if `is_complex`, and otherwise `part` itself.
+static inline xrt_dtype dtype_whole(xrt_dtype part, bool is_complex) {
+  return !is_complex ? part : part == XRT_F32 ? XRT_C64 : XRT_C128;
+}
+
 // Whether it is a float of at most 8 bits.
 static inline bool dtype_is_small_float(xrt_dtype dtype) {
   return dtype_is(dtype, CLASS_FLOAT) && dtype_of(dtype)->bits <= 8;

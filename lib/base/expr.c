@@ -7,6 +7,13 @@ void expr_pool_init(expr_pool *pool, arena *a) {
   *pool = (expr_pool){.arena = a, .interned = {.arena = a}, .proofs = {.arena = a}};
 }
 
+xrt_error *expr_overflow_error(void) {
+  return error_new(XRT_UNSUPPORTED,
+                   "a size is too large or too intricate to compute: the limits are 64 bits, %d "
+                   "terms, %d factors and a depth of %d",
+                   EXPR_MAX_TERMS, EXPR_MAX_DEGREE, EXPR_MAX_DEPTH);
+}
+
 static bool same_expr(const void *member, const void *probe) {
   const expr *a = member, *b = probe;
   if (a->kind != b->kind || a->value != b->value || a->n != b->n) return false;

@@ -12,11 +12,9 @@
 // dimension of the tensor being indexed, so otherwise there would be no element to ask for.
 #pragma once
 
+#include "base/limits.h"
 #include "base/table.h"
 #include "base/vec.h"
-
-// No dimension, and no tensor's size in bytes, is larger than this.
-#define EXPR_MAX_SIZE (INT64_C(1) << 48)
 
 typedef enum expr_kind {
   EXPR_CONSTANT, // value
@@ -56,6 +54,8 @@ typedef struct expr_pool {
 } expr_pool;
 
 void expr_pool_init(expr_pool *pool, arena *a);
+// The error for a pool that has overflowed.
+XRT_MUST_USE xrt_error *expr_overflow_error(void);
 
 const expr *expr_constant(expr_pool *pool, int64_t value);
 // A new symbol that takes the values min to max. The name is copied.

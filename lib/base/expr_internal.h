@@ -3,8 +3,6 @@
 
 #include "base/expr.h"
 
-enum { EXPR_MAX_TERMS = 256, EXPR_MAX_DEGREE = 32, EXPR_MAX_DEPTH = 256 };
-
 // Any expression can be read as a constant plus terms, each a coefficient times a monomial. Terms
 // are ordered by their monomials' ids, and a monomial's factors by theirs.
 typedef struct term {

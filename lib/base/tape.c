@@ -72,7 +72,10 @@ bool tape_run(const tape *t, int64_t *values) {
     switch (step->op) {
     case TAPE_ADD: overflowed |= __builtin_add_overflow(a, b, &values[i]); break;
     case TAPE_MUL: overflowed |= __builtin_mul_overflow(a, b, &values[i]); break;
-    case TAPE_FLOORDIV: values[i] = floor_divide(a, b); break;
+    case TAPE_FLOORDIV:
+      overflowed |= a == INT64_MIN && b == -1;
+      values[i] = floor_divide(a, b);
+      break;
     case TAPE_MOD: values[i] = floor_modulo(a, b); break;
     case TAPE_MIN: values[i] = min_i64(a, b); break;
     case TAPE_MAX: values[i] = max_i64(a, b); break;

@@ -12,6 +12,11 @@ static complex_node pair_up(ir_builder *b, const ir_node *re, const ir_node *im)
   return (complex_node){re, im};
 }
 
+const ir_type *complex_stored_type(ir_builder *b, xrt_dtype dtype, ir_sizes dims) {
+  if (dtype_is(dtype, CLASS_COMPLEX)) dims.at[dims.n++] = ir_int(b, 2);
+  return ir_tensor(b, dtype_part(dtype), &dims);
+}
+
 const ir_node *complex_imaginary(ir_builder *b, complex_node z) {
   return z.im ? z.im : ir_splat(b, z.re->type, 0);
 }

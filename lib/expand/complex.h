@@ -27,6 +27,9 @@ static inline complex_node complex_from_real(const ir_node *x) { return (complex
     parts_;                                                                                        \
   })
 
+// How a tensor lies in memory: a complex one as a real one with a last axis of 2.
+const ir_type *complex_stored_type(ir_builder *b, xrt_dtype dtype, ir_sizes dims);
+
 // Zeros, if `z` is real.
 const ir_node *complex_imaginary(ir_builder *b, complex_node z);
 // `z` with an imaginary part.

@@ -5,10 +5,8 @@
 #include "expand/stockham.h"
 #include "ir/require.h"
 
-enum {
-  MAX_LENGTH = 1 << 26,  // the tables of roots are constants, and about as long as the transform
-  SHORTEST_HALVED = 128, // a shorter real transform gains nothing by being done at half its length
-};
+// A shorter real transform gains nothing by being done at half its length.
+enum { SHORTEST_HALVED = 128 };
 
 // Rows first, first + step, ...
 static matrix some_rows(ir_builder *b, matrix x, int64_t first, int64_t count, int64_t step) {
@@ -154,7 +152,7 @@ static complex_node conform_operand(ir_builder *b, fourier_kind kind, complex_no
   if (kind == FOURIER_RFFT && x.im)
     ir_fail(b, XRT_INVALID_PROGRAM, "expected a real operand, got a complex one");
   for (int k = 0; k < count && !ir_failed(b); k++) {
-    if (lengths[k] < 0 || lengths[k] > MAX_LENGTH)
+    if (lengths[k] < 0 || lengths[k] > FOURIER_MAX_LENGTH)
       ir_fail(b, lengths[k] < 0 ? XRT_INVALID_PROGRAM : XRT_UNSUPPORTED,
               "expected a length from 0 to 2^26, got %lld", (long long)lengths[k]);
     bool is_half = kind == FOURIER_IRFFT && k == count - 1;

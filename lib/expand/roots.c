@@ -65,22 +65,61 @@ static void store(xrt_dtype dtype, void *data, int64_t i, long double x) {
     ((double *)data)[i] = (double)x;
 }
 
-matrix root_table(ir_builder *b, xrt_dtype dtype, int64_t rows, int64_t columns, int64_t order,
-                  root_power *power) {
-  size_t bytes = (size_t)(rows * columns * dtype_of(dtype)->bytes);
-  char *data = ir_failed(b) ? NULL : arena_try_alloc(&b->graph->arena, 2 * bytes);
-  if (!data) return complex_from_real(ir_fail(b, XRT_OUT_OF_MEMORY, "no memory for its tables"));
-  arena scratch = arena_scratch(&b->graph->arena);
-  root_cache cache = open_cache(&scratch, order);
-  for (int64_t i = 0; i < rows; i++) {
-    for (int64_t j = 0; j < columns; j++) {
-      root r = cached_root(&cache, power(i, j));
-      store(dtype, data, i * columns + j, r.re);
-      store(dtype, data + bytes, i * columns + j, r.im);
+// Tables. They are about as long as their transform, so transforms of one length share them.
+
+typedef struct root_layout {
+  xrt_dtype dtype;
+  int64_t rows, columns, order;
+  root_power *power;
+  const char *re, *im;
+} root_layout;
+
+static bool same_layout(const void *member, const void *probe) {
+  const root_layout *a = member, *b = probe;
+  return a->dtype == b->dtype && a->rows == b->rows && a->columns == b->columns &&
+         a->order == b->order && a->power == b->power;
+}
+
+static void fill_table(arena scratch, const root_layout *t, char *re, char *im) {
+  root_cache cache = open_cache(&scratch, t->order);
+  for (int64_t i = 0; i < t->rows; i++) {
+    for (int64_t j = 0; j < t->columns; j++) {
+      root r = cached_root(&cache, t->power(i, j));
+      store(t->dtype, re, i * t->columns + j, r.re);
+      store(t->dtype, im, i * t->columns + j, r.im);
     }
   }
   arena_free(&scratch);
+}
+
+// NULL after an error.
+static const root_layout *find_table(ir_builder *b, root_layout wanted) {
+  ir_graph *g = b->graph;
+  uint64_t hash = hash_mix((uint64_t)wanted.rows, (uint64_t)wanted.order);
+  const root_layout *known = table_find(&g->root_tables, hash, same_layout, &wanted);
+  if (known) return known;
+  int64_t bytes = wanted.rows * wanted.columns * dtype_of(wanted.dtype)->bytes;
+  g->root_bytes += 2 * bytes;
+  if (g->root_bytes > IR_MAX_TABLE_BYTES)
+    ir_fail(b, XRT_UNSUPPORTED, "the program's transforms need more than 4 GiB of tables");
+  char *data = ir_failed(b) ? NULL : arena_try_alloc(&g->arena, 2 * (size_t)bytes);
+  if (!data) {
+    ir_fail(b, XRT_OUT_OF_MEMORY, "no memory for its tables");
+    return NULL;
+  }
+  fill_table(arena_scratch(&g->arena), &wanted, data, data + bytes);
+  wanted.re = data;
+  wanted.im = data + bytes;
+  known = arena_copy(&g->arena, &wanted, sizeof wanted);
+  table_insert(&g->root_tables, hash, known);
+  return known;
+}
+
+matrix root_table(ir_builder *b, xrt_dtype dtype, int64_t rows, int64_t columns, int64_t order,
+                  root_power *power) {
+  const root_layout *t = find_table(b, (root_layout){dtype, rows, columns, order, .power = power});
+  if (!t) return complex_from_real(b->poison);
   ir_sizes dims = {3, {ir_int(b, 1), ir_int(b, rows), ir_int(b, columns)}};
   const ir_type *type = ir_tensor(b, dtype, &dims);
-  return (matrix){ir_constant(b, type, data), ir_constant(b, type, data + bytes)};
+  return (matrix){ir_constant(b, type, t->re), ir_constant(b, type, t->im)};
 }

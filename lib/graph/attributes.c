@@ -63,7 +63,7 @@ static const char *next_word(cursor *c) {
 static words words_until(cursor *c, char end) {
   words items = {0};
   while (peek(c) && peek(c) != end) {
-    if (items.n == GRAPH_MAX_LIST) refuse(c, "a shorter list");
+    if (items.n == GRAPH_MAX_LIST) refuse(c, "a list of at most 65536 items");
     const char *word = next_word(c);
     vec_push(c->g->arena, &items, word);
     if (!accept(c, ',')) break;
@@ -92,7 +92,7 @@ attributes graph_parse_attributes(xrt_graph *g, const char *op, const char *sour
   cursor c = {g, op, source};
   attributes all = {0};
   while (peek(&c)) {
-    if (all.n == GRAPH_MAX_LIST) refuse(&c, "fewer attributes");
+    if (all.n == GRAPH_MAX_LIST) refuse(&c, "at most 65536 attributes");
     attribute made = next_attribute(&c);
     vec_push(g->arena, &all, made);
     if (!accept(&c, ',') && peek(&c)) refuse(&c, "a comma between attributes");

@@ -93,13 +93,10 @@ int read_one_axis(call *c, int rank, const char *absent);
 // Distinct axes below `rank`, or `absent`, which is NULL if they are required.
 ir_axes read_axis_list(call *c, const char *name, int rank, const ir_axes *absent);
 
-// ops_leaves.c
-
-// A complex tensor lies in memory as a real one with a last axis of 2.
-const ir_type *stored_type(ir_builder *b, xrt_dtype dtype, ir_sizes dims);
-
 // ops_folds.c
 
+// The attribute `combine`, which is by default a sum.
+ir_op read_monoid(call *c);
 // A region, or the attribute `combine`, that folds n tensors like `zs`. NULL if there is neither.
 // `monoid` receives the attribute's op, or OP_COUNT.
 const ir_region *read_combiner(call *c, const complex_node *zs, size_t n, ir_op *monoid);

@@ -132,9 +132,7 @@ static bool sort_operands(call *c) {
 
 // Calls
 
-xrt_dtype graph_dtype(complex_node z) {
-  return !z.im ? ir_dtype(z.re) : ir_dtype(z.re) == XRT_F32 ? XRT_C64 : XRT_C128;
-}
+xrt_dtype graph_dtype(complex_node z) { return dtype_whole(ir_dtype(z.re), z.im != NULL); }
 
 const ir_node *graph_stored(const xrt_node *node) {
   complex_node z = node->values.at[0];

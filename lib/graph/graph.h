@@ -10,8 +10,6 @@
 #include "import/symbols.h"
 #include "ir/require.h"
 
-enum { GRAPH_MAX_LIST = 1 << 16 }; // of operands, results, or items in an attribute
-
 typedef VEC(const char *) words;
 
 // It is kept as text, and the op decides what the text means.

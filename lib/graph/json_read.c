@@ -30,8 +30,14 @@ static bool is_integer(const cJSON *item) {
          item->valuedouble == floor(item->valuedouble);
 }
 
+static const char *copy_word(reader *r, const char *word) {
+  if (strlen(word) <= PROGRAM_MAX_STRING) return arena_format(r->g->arena, "%s", word);
+  graph_fail(r->g, NULL, XRT_UNSUPPORTED, "a string has more than %d bytes", PROGRAM_MAX_STRING);
+  return "";
+}
+
 static const char *word_of(reader *r, const cJSON *item, const char *what) {
-  if (cJSON_IsString(item)) return arena_format(r->g->arena, "%s", item->valuestring);
+  if (cJSON_IsString(item)) return copy_word(r, item->valuestring);
   if (cJSON_IsBool(item)) return cJSON_IsTrue(item) ? "true" : "false";
   if (is_integer(item)) return arena_format(r->g->arena, "%lld", (long long)item->valuedouble);
   REFUSE(r, "expected %.100s to be a string, a bool or an integer below 2^53", what);
@@ -113,7 +119,7 @@ static void read_values(reader *r, const cJSON *list, const cJSON *type, graph_c
 
 static attribute read_attribute(reader *r, const cJSON *item) {
   arena *a = r->g->arena;
-  attribute made = {arena_format(a, "%s", item->string), .is_list = cJSON_IsArray(item)};
+  attribute made = {copy_word(r, item->string), .is_list = cJSON_IsArray(item)};
   for (const cJSON *each = made.is_list ? item->child : item; each && !graph_is_over(r->g);
        each = made.is_list ? each->next : NULL) {
     const char *word = word_of(r, each, made.name);
@@ -202,7 +208,8 @@ static void refuse_syntax(ir_builder *b, const char *bytes, const char *at) {
     place.column = *c == '\n' ? 1 : place.column + 1;
   }
   b->location = place;
-  ir_fail(b, XRT_INVALID_PROGRAM, "the JSON is malformed, cut short or nested too deep");
+  ir_fail(b, XRT_INVALID_PROGRAM, "the JSON is malformed, cut short or nested too deep (past %d)",
+          CJSON_NESTING_LIMIT);
 }
 
 void graph_read_json(xrt_graph *g, const char *bytes, size_t size) {

@@ -16,10 +16,6 @@ static void set_axes(lifter *l, attributes *to, const char *name, const ir_axes 
   graph_set_list(l->g, to, name, items);
 }
 
-static xrt_dtype outer_dtype(xrt_dtype part, bool is_complex) {
-  return !is_complex ? part : part == XRT_F32 ? XRT_C64 : XRT_C128;
-}
-
 static void set_dtype(lifter *l, attributes *to, xrt_dtype dtype) {
   graph_set(l->g, to, "dtype", "%s", xrt_dtype_name(dtype));
 }
@@ -177,7 +173,7 @@ static void describe_call_results(lifter *l, const ir_node *n, attributes *a) {
     for (int k = 0; k < type->dims.n - is_complex; k++)
       text_add(&shape, "%s%s", k ? ", " : "", spell(l, type->dims.at[k]));
     vec_push(record, &shapes, text_string(&shape));
-    vec_push(record, &dtypes, xrt_dtype_name(outer_dtype(type->dtype, is_complex)));
+    vec_push(record, &dtypes, xrt_dtype_name(dtype_whole(type->dtype, is_complex)));
     if (aliases) vec_push(record, &sources, arena_format(record, "%d", aliases[i]));
   }
   graph_set_list(l->g, a, "dtypes", dtypes);
@@ -264,7 +260,7 @@ static xrt_node *add_argument(lifter *l, size_t index, const char *name) {
   dims.n -= is_complex;
   define_each(l, &dims);
   attributes a = {0};
-  set_dtype(l, &a, outer_dtype(dtype, is_complex));
+  set_dtype(l, &a, dtype_whole(dtype, is_complex));
   set_shape(l, &a, "shape", &dims);
   if (index < from->parameter_shardings.n && from->parameter_shardings.at[index])
     graph_set(l->g, &a, "sharding", "%s", from->parameter_shardings.at[index]->spelling);

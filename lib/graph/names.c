@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_NESTING = 300, MAX_NAME = 200 };
-
 typedef struct size_name {
   const char *name;
   const expr *value; // NULL if it is only declared
@@ -38,7 +36,7 @@ static size_t name_length(const char *at) {
 
 bool graph_is_name(const char *word) {
   size_t length = name_length(word);
-  return length && length <= MAX_NAME && !word[length];
+  return length && length <= SIZE_MAX_NAME && !word[length];
 }
 
 // Parsing
@@ -89,7 +87,7 @@ static const expr *named(parser *p, const char *name) {
 
 static const expr *sum(parser *p);
 
-// NOLINTBEGIN(misc-no-recursion): at most MAX_NESTING deep
+// NOLINTBEGIN(misc-no-recursion): at most SIZE_MAX_BRACKETS deep
 static const expr *argument(parser *p, char end) {
   const expr *e = sum(p);
   return accept(p, end) ? e : refuse(p, end == ',' ? "expected a comma" : "expected )");
@@ -120,7 +118,10 @@ static const expr *primary(parser *p) {
   if (accept(p, '(')) return argument(p, ')');
   if (is_digit(*p->at)) return number(p);
   size_t length = name_length(p->at);
-  if (!length || length > MAX_NAME) return refuse(p, "expected a number or a name");
+  if (!length) return refuse(p, "expected a number or a name");
+  if (length > SIZE_MAX_NAME)
+    return refuse(p,
+                  arena_format(p->g->arena, "a name has more than %d characters", SIZE_MAX_NAME));
   const char *name = arena_format(p->g->arena, "%.*s", (int)length, p->at);
   p->at += length;
   return accept(p, '(') ? function(p, name) : named(p, name);
@@ -140,7 +141,9 @@ static const expr *product(parser *p) {
 }
 
 static const expr *sum(parser *p) {
-  if (p->depth == MAX_NESTING) return refuse(p, "brackets are nested too deep");
+  if (p->depth == SIZE_MAX_BRACKETS)
+    return refuse(p, arena_format(p->g->arena, "brackets are nested too deep: the limit is %d",
+                                  SIZE_MAX_BRACKETS));
   p->depth++;
   const expr *e = product(p);
   for (bool adds; (adds = accept(p, '+')) || accept(p, '-');)

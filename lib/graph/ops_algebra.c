@@ -145,7 +145,10 @@ static void random_bits(call *c) {
   random_algorithm algorithm = (random_algorithm)read_option(c, "algorithm", names);
   ir_sizes dims = read_shape(c, "shape");
   xrt_dtype dtype = read_dtype(c, XRT_U32);
-  if (!expect_dtype(c->b, dtype)) return;
+  if (dtype == XRT_BOOL || dtype_is(dtype, CLASS_COMPLEX))
+    ir_fail(c->b, XRT_INVALID_PROGRAM, "expected dtype to be an integer or a real type, got %s",
+            xrt_dtype_name(dtype));
+  if (ir_failed(c->b)) return;
   random_draw draw = expand_random_bits(c->b, algorithm, c->in[0].re, dtype, &dims);
   give_real(c, draw.state);
   give_real(c, draw.bits);

@@ -12,21 +12,14 @@ static void read_groups(call *c, collective *out) {
                                                     : (int64_t)all.n;
 }
 
-static ir_op read_monoid(call *c) {
-  static const char *const names[] = {"add", "multiply", "maximum", "minimum",
-                                      "and", "or",       "xor",     NULL};
-  static const ir_op ops[] = {OP_ADD, OP_MUL, OP_MAX, OP_MIN, OP_AND, OP_OR, OP_XOR};
-  ir_op op = ops[read_option(c, "combine", names)];
-  if (op != OP_ADD) expect_real(c, c->in[0], "the operand");
-  return op;
-}
-
 static void among_devices(call *c) {
   collective op = {.kind = c->op->which};
   int rank = ir_rank(c->in[0].re);
   read_groups(c, &op);
-  if (op.kind == COLLECTIVE_ALL_REDUCE || op.kind == COLLECTIVE_REDUCE_SCATTER)
+  if (op.kind == COLLECTIVE_ALL_REDUCE || op.kind == COLLECTIVE_REDUCE_SCATTER) {
     op.op = read_monoid(c);
+    if (op.op != OP_ADD) expect_real(c, c->in[0], "the operand");
+  }
   if (op.kind == COLLECTIVE_ALL_GATHER) op.concat_axis = read_one_axis(c, rank, "0");
   if (op.kind == COLLECTIVE_REDUCE_SCATTER || op.kind == COLLECTIVE_ALL_TO_ALL)
     op.split_axis = read_one_axis(c, rank, "0");

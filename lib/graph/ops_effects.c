@@ -102,7 +102,7 @@ static const ir_type *result_type(call *c, const char *dtype_name, const char *s
   ir_sizes dims = {0};
   vec_each (item, items) dims.at[dims.n++] = graph_size(c->g, *item);
   *is_complex = dtype_is(dtype, CLASS_COMPLEX);
-  return stored_type(c->b, dtype, dims);
+  return complex_stored_type(c->b, dtype, dims);
 }
 
 static const int *read_aliases(call *c, size_t n_results) {

@@ -26,10 +26,14 @@ static complex_node identity_like(ir_builder *b, ir_op op, complex_node like) {
   return like.im ? complex_promote(b, z) : z;
 }
 
-const ir_region *read_combiner(call *c, const complex_node *zs, size_t n, ir_op *monoid) {
+ir_op read_monoid(call *c) {
   static const char *const names[] = {"add", "multiply", "maximum", "minimum",
                                       "and", "or",       "xor",     NULL};
   static const ir_op ops[] = {OP_ADD, OP_MUL, OP_MAX, OP_MIN, OP_AND, OP_OR, OP_XOR};
+  return ops[read_option(c, "combine", names)];
+}
+
+const ir_region *read_combiner(call *c, const complex_node *zs, size_t n, ir_op *monoid) {
   *monoid = OP_COUNT;
   if (c->n_regions) {
     expect_length(c->b, (int)c->n_regions, 1, "region");
@@ -37,7 +41,7 @@ const ir_region *read_combiner(call *c, const complex_node *zs, size_t n, ir_op 
   }
   if (!has(c, "combine")) return NULL;
   expect_length(c->b, (int)n, 1, "tensor to combine");
-  *monoid = ops[read_option(c, "combine", names)];
+  *monoid = read_monoid(c);
   return monoid_region(c->b, *monoid, zs[0]);
 }
 

@@ -1,11 +1,6 @@
 // The ops that start a graph, and those that speak of sizes.
 #include "graph/call.h"
 
-const ir_type *stored_type(ir_builder *b, xrt_dtype dtype, ir_sizes dims) {
-  if (dtype_is(dtype, CLASS_COMPLEX)) dims.at[dims.n++] = ir_int(b, 2);
-  return ir_tensor(b, dtype_part(dtype), &dims);
-}
-
 static void give_stored(call *c, const ir_node *x, xrt_dtype dtype) {
   if (ir_failed(c->b)) return;
   c->node->stored = x;
@@ -32,8 +27,8 @@ static const ir_node *bound_argument(call *c, const import_binding *binding, xrt
                      "expected bound argument %zu dimension %d to be %s, got %lld", index, k,
                      expr_string(declared.at[k]), (long long)binding->dims[k]);
   }
-  const ir_node *x = ir_constant(b, stored_type(b, dtype, given), binding->data);
-  return ir_conform(b, x, &stored_type(b, dtype, declared)->dims, "the bound argument's");
+  const ir_node *x = ir_constant(b, complex_stored_type(b, dtype, given), binding->data);
+  return ir_conform(b, x, &complex_stored_type(b, dtype, declared)->dims, "the bound argument's");
 }
 
 static void argument(call *c, xrt_dtype dtype) {
@@ -49,7 +44,7 @@ static void argument(call *c, xrt_dtype dtype) {
   ir_sizes dims = graph_argument_shape(g, shape, NULL);
   if (has(c, "donate")) vec_push(&ir->arena, &ir->marks, mark);
   vec_push(&ir->arena, &ir->complex_parameters, dtype_is(dtype, CLASS_COMPLEX));
-  give_stored(c, ir_parameter(c->b, stored_type(c->b, dtype, dims)), dtype);
+  give_stored(c, ir_parameter(c->b, complex_stored_type(c->b, dtype, dims)), dtype);
 }
 
 static void parameter(call *c) {
@@ -66,8 +61,7 @@ static void parameter(call *c) {
 
 // Constants
 
-// A narrow type has the low bits of its byte.
-static void expect_valid_elements(call *c, xrt_dtype dtype) {
+static void expect_valid_bools(call *c, xrt_dtype dtype) {
   const uint8_t *bytes = c->node->call.data;
   int bits = dtype_of(dtype)->bits;
   for (size_t i = 0; bits == 1 && i < c->node->call.size && !ir_failed(c->b); i++)
@@ -77,13 +71,13 @@ static void expect_valid_elements(call *c, xrt_dtype dtype) {
 
 static void constant(call *c) {
   xrt_dtype dtype = read_dtype(c, 0);
-  const ir_type *type = stored_type(c->b, dtype, read_shape(c, "shape"));
+  const ir_type *type = complex_stored_type(c->b, dtype, read_shape(c, "shape"));
   const graph_call *made = &c->node->call;
   const expr *bytes = ir_bytes(type);
   if (expr_is_constant(bytes) && (size_t)bytes->value != made->size)
     ir_fail(c->b, XRT_INVALID_PROGRAM, "expected %lld bytes of elements, got %zu",
             (long long)bytes->value, made->size);
-  expect_valid_elements(c, dtype);
+  expect_valid_bools(c, dtype);
   if (!ir_failed(c->b)) give_stored(c, ir_constant(c->b, type, made->data), dtype);
 }
 

@@ -88,8 +88,7 @@ void bytecode_expected(bytecode *r, const span *s, const char *what);
 bool bytecode_ok(bytecode *r);
 // Goes one level deeper, if it may. Leave with `r->nesting--`.
 bool bytecode_enter(bytecode *r, const span *s);
-// Whether `n` more items may be copied from a shared entry. Sharing lets a small file spell a vast
-// tree, so the copies are held in proportion to the file.
+// Whether `n` more items may be copied from a shared entry: see mlir_copy_budget.
 bool bytecode_spend(bytecode *r, const span *s, size_t n);
 // Zeroed, or NULL after an error.
 void *bytecode_allocate(bytecode *r, arena *a, size_t size);

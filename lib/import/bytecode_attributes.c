@@ -124,24 +124,14 @@ static const mlir_attr *operand_alias(bytecode *r, span *s) {
   return attr;
 }
 
-// A blob holds all the elements or one for all. Bools may be packed, low bit first.
 static void fill_elements(bytecode *r, span blob, mlir_attr *attr, size_t count) {
-  const dtype_info *info = dtype_of(attr->type->dtype);
-  size_t size = span_size(blob);
-  bool is_packed = info->bits == 1 && size != count && size == (count + 7) / 8;
-  attr->is_splat = !is_packed && size == (size_t)info->bytes;
-  if (!is_packed && !attr->is_splat && size != count * (size_t)info->bytes)
-    bytecode_expected(r, &blob, arena_format(r->tree, "%zu elements of %s", count, info->name));
-  uint8_t *data = bytecode_allocate(r, r->constants, is_packed ? count : size);
-  attr->data = data;
-  if (!data) return;
-  if (is_packed) {
-    for (size_t i = 0; i < count; i++) data[i] = (blob.at[i / 8] >> (i % 8)) & 1;
-    return;
-  }
-  memcpy(data, blob.at, size);
-  for (size_t i = 0; info->bits < 8 && i < size; i++)
-    data[i] = info->bits == 1 ? data[i] != 0 : data[i] & ((1 << info->bits) - 1);
+  size_t size = span_size(blob), room = mlir_blob_room(attr->type, size);
+  if (room == SIZE_MAX)
+    bytecode_expected(
+        r, &blob,
+        arena_format(r->tree, "%zu elements of %s", count, dtype_of(attr->type->dtype)->name));
+  uint8_t *data = bytecode_allocate(r, r->constants, room);
+  if (data) mlir_take_blob(attr, memcpy(data, blob.at, size), size);
 }
 
 static const mlir_attr *elements(bytecode *r, span *s) {

@@ -224,7 +224,7 @@ bool mlir_is_bytecode(const void *bytes, size_t size) {
 xrt_error *mlir_read_bytecode(const char *name, const void *bytes, size_t size, arena *tree,
                               arena *constants, mlir_module *out) {
   bytecode r = {.name = name, .begin = bytes, .tree = tree, .constants = constants};
-  r.budget = MLIR_MAX_LIST + 2 * size;
+  r.budget = mlir_copy_budget(size);
   span ops = bytecode_open(&r, (span){r.begin, r.begin + size});
   mlir_region top = read_block(&r, &ops, &(scope){0});
   expect_end(&r, &ops);

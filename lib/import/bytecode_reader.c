@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-enum { MAX_NESTING = 100 };
-
 void bytecode_fail(bytecode *r, const span *s, xrt_code code, const char *format, ...) {
   if (r->error) return;
   va_list arguments;
@@ -30,8 +28,9 @@ bool bytecode_ok(bytecode *r) {
 }
 
 bool bytecode_enter(bytecode *r, const span *s) {
-  if (r->nesting == MAX_NESTING)
-    bytecode_fail(r, s, XRT_UNSUPPORTED, "the program is nested more than %d deep", MAX_NESTING);
+  if (r->nesting == MLIR_MAX_NESTING)
+    bytecode_fail(r, s, XRT_UNSUPPORTED, "the program is nested more than %d deep",
+                  MLIR_MAX_NESTING);
   if (!bytecode_ok(r)) return false;
   r->nesting++;
   return true;
@@ -39,7 +38,7 @@ bool bytecode_enter(bytecode *r, const span *s) {
 
 bool bytecode_spend(bytecode *r, const span *s, size_t n) {
   if (n > r->budget || n > MLIR_MAX_LIST)
-    bytecode_fail(r, s, XRT_UNSUPPORTED, "the program is too large once what it shares is copied");
+    bytecode_fail(r, s, XRT_UNSUPPORTED, MLIR_TOO_MANY_COPIES);
   if (!bytecode_ok(r)) return false;
   r->budget -= n;
   return true;

@@ -85,6 +85,8 @@ static void read_strings(bytecode *r, span s) {
       bytecode_expected(r, &s, "the size of a string");
       return;
     }
+    if (size > PROGRAM_MAX_STRING)
+      bytecode_fail(r, &s, XRT_UNSUPPORTED, "a string has more than %d bytes", PROGRAM_MAX_STRING);
     s.end -= size;
     r->strings.at[i] = (const char *)s.end;
   }

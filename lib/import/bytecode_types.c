@@ -3,7 +3,6 @@
 // An element type is no type of a value, so it is kept by its name in the text, as is all else that
 // XRT lacks. A tensor finds its dtype by that name.
 #include "import/bytecode.h"
-#include "ir/ir.h"
 
 #include <string.h>
 
@@ -63,15 +62,11 @@ static mlir_types take_types(bytecode *r, span *s) {
 }
 
 static const mlir_type *tuple_type(bytecode *r, span *s) {
-  mlir_type *tuple = mlir_new_type(r->tree, (mlir_type){.kind = TYPE_TUPLE});
-  tuple->parts = take_types(r, s);
-  vec_each (part, tuple->parts) {
-    if (tuple->leaves.n + (*part)->leaves.n > MLIR_MAX_LEAVES)
-      bytecode_fail(r, s, XRT_UNSUPPORTED, "a tuple holds more than %d tensors", MLIR_MAX_LEAVES);
-    if (!bytecode_spend(r, s, (*part)->leaves.n)) break;
-    vec_each (leaf, (*part)->leaves) vec_push(r->tree, &tuple->leaves, *leaf);
-  }
-  return tuple;
+  mlir_types parts = take_types(r, s);
+  size_t n_leaves = mlir_count_leaves(parts);
+  if (n_leaves > MLIR_MAX_LEAVES)
+    bytecode_fail(r, s, XRT_UNSUPPORTED, "a tuple holds more than %d tensors", MLIR_MAX_LEAVES);
+  return mlir_tuple_type(r->tree, bytecode_spend(r, s, n_leaves) ? parts : (mlir_types){0});
 }
 
 static const mlir_type *function_type(bytecode *r, span *s) {

@@ -2,8 +2,6 @@
 // every field is absent.
 #include "import/export.h"
 
-#include "ir/ir.h"
-
 #include <string.h>
 
 // The slots of the root table, and of a table that describes an argument.
@@ -30,6 +28,7 @@ typedef struct reader {
   const uint8_t *bytes;
   size_t size;
   arena *tree;
+  const char *part; // that is being read, for messages
   xrt_error *error;
 } reader;
 
@@ -39,14 +38,19 @@ typedef struct vector {
 
 static bool expect(reader *r, bool holds, size_t at, const char *what) {
   if (!holds && !r->error)
-    r->error = error_new(XRT_INVALID_PROGRAM,
-                         "%s: byte %zu: the JAX export is damaged or cut short: expected %s",
-                         r->name, at, what);
+    r->error =
+        error_new(XRT_INVALID_PROGRAM, "%s: byte %zu: the JAX export is damaged in %s: expected %s",
+                  r->name, at, r->part, what);
   return !r->error;
 }
 
 static bool expect_bytes(reader *r, size_t at, size_t n) {
-  return expect(r, at <= r->size && n <= r->size - at, at, "more bytes than the file has");
+  if ((at > r->size || n > r->size - at) && !r->error)
+    r->error = error_new(XRT_INVALID_PROGRAM,
+                         "%s: byte %zu: the file ends in the middle of %s: the JAX export is cut "
+                         "short or damaged",
+                         r->name, r->size, r->part);
+  return !r->error;
 }
 
 static size_t load(reader *r, size_t at, size_t width) {
@@ -131,7 +135,7 @@ static void read_arguments(reader *r, size_t root, jax_export *out) {
   vector indices = vector_field(r, root, EXPORT_ARGUMENT_TYPES, 4);
   vector types = vector_field(r, root, indices.n ? EXPORT_TYPES : EXPORT_ARGUMENTS, 4);
   size_t n = indices.n ? indices.n : types.n;
-  expect(r, n <= UINT16_MAX + 1, root, "no more arguments than 16 bits can number");
+  expect(r, n <= UINT16_MAX + 1, root, "at most 65536 arguments");
   for (size_t i = 0; i < n && !r->error; i++) {
     size_t index = indices.n ? load(r, indices.first + 4 * i, 4) : i;
     if (expect(r, index < types.n, indices.first + 4 * i, "the index of a type"))
@@ -144,17 +148,19 @@ static void read_kept(reader *r, size_t root, jax_export *out) {
   for (size_t i = 0; i < kept.n && !r->error; i++) {
     size_t index = load(r, kept.first + 2 * i, 2);
     bool is_next = index < out->arguments.n && (i == 0 || index > out->kept.at[i - 1]);
-    if (expect(r, is_next, kept.first + 2 * i, "the position of a later argument"))
+    if (expect(r, is_next, kept.first + 2 * i, "positions of arguments, in ascending order"))
       vec_push(r->tree, &out->kept, index);
   }
 }
 
 // The tree is a pair, of the positional arguments and of those given by keyword.
-// NOLINTNEXTLINE(misc-no-recursion): DEEPEST limits it
+// NOLINTNEXTLINE(misc-no-recursion): at most MLIR_MAX_NESTING deep
 static void read_tree(reader *r, size_t record, int depth, size_t owner, size_t *budget,
                       jax_export *out) {
-  enum { LEAF = 0, DEPTH_OF_ARGUMENTS = 2, DEEPEST = 100 };
-  if (!expect(r, depth < DEEPEST && --*budget > 0, record, "a smaller tree of arguments")) return;
+  enum { LEAF = 0, DEPTH_OF_ARGUMENTS = 2 };
+  if (!expect(r, depth < MLIR_MAX_NESTING, record, "a tree at most 100 deep") ||
+      !expect(r, --*budget > 0, record, "a tree with fewer nodes than the file has bytes"))
+    return;
   if (depth == DEPTH_OF_ARGUMENTS) owner = out->trees.n;
   if (number_field(r, record, TREE_KIND, 1) == LEAF) vec_push(r->tree, &out->trees, owner);
   vector children = vector_field(r, record, TREE_CHILDREN, 4);
@@ -204,14 +210,17 @@ bool mlir_is_export(const void *bytes, size_t size) {
 
 xrt_error *jax_export_read(const char *name, const void *bytes, size_t size, arena *tree,
                            jax_export *out) {
-  reader r = {.name = name, .bytes = bytes, .size = size, .tree = tree};
+  reader r = {.name = name, .bytes = bytes, .size = size, .tree = tree, .part = "its contents"};
   size_t root = follow(&r, 0);
   string_at(&r, field(&r, root, EXPORT_NAME)); // it comes last, so a cut shows here
+  r.part = "its StableHLO";
   vector module = vector_field(&r, root, EXPORT_MODULE, 1);
   *out = (jax_export){.module = r.bytes + module.first, .module_size = module.n};
-  expect(&r, mlir_is_bytecode(out->module, module.n), module.first, "a module in MLIR's bytecode");
+  expect(&r, mlir_is_bytecode(out->module, module.n), module.first, "MLIR's bytecode");
+  r.part = "its platforms and version";
   check_convention(&r, root);
   out->platform = read_platform(&r, root);
+  r.part = "its list of arguments";
   read_arguments(&r, root, out);
   read_kept(&r, root, out);
   size_t pair = field(&r, root, EXPORT_TREE);

@@ -20,8 +20,7 @@ typedef struct entry_writer {
   mlir_module *module;
   const mlir_op *main;
   mlir_region body;
-  mlir_attr notes; // the attributes of each parameter
-  mlir_attr parameter_attributes;
+  mlir_attr parameter_attributes; // a list
 } entry_writer;
 
 static mlir_op *new_op(entry_writer *w, const char *name) {
@@ -73,7 +72,6 @@ static void describe_parameter(entry_writer *w, bool is_kept, size_t position) {
 
 // Adds the entry's parameters, and returns what to pass for `taken`, which are those of @main.
 static mlir_values add_parameters(entry_writer *w, const jax_export *export, mlir_values taken) {
-  const mlir_attr *notes = mlir_find(&w->main->attributes, "arg_attrs");
   mlir_values passed = {0};
   if (export->platform >= 0)
     vec_push(w->tree, &passed, add_index(w, taken.at[0].type, export->platform));
@@ -82,8 +80,6 @@ static mlir_values add_parameters(entry_writer *w, const jax_export *export, mli
     const mlir_type *type = is_kept ? taken.at[passed.n].type : export->arguments.at[i];
     mlir_value parameter = add_value(w, &w->body.parameters, type);
     describe_parameter(w, is_kept, passed.n);
-    vec_push(w->tree, &w->notes.items,
-             (mlir_item){NULL, is_kept ? mlir_at(notes, passed.n) : NULL});
     if (is_kept) vec_push(w->tree, &passed, parameter);
     next += is_kept;
   }
@@ -92,8 +88,10 @@ static mlir_values add_parameters(entry_writer *w, const jax_export *export, mli
 
 // False if the module does not fit the export.
 static bool add_entry(arena *tree, mlir_module *module, const jax_export *export) {
-  entry_writer w = {
-      .tree = tree, .module = module, .main = find_main(module), .notes.kind = ATTR_LIST};
+  entry_writer w = {.tree = tree,
+                    .module = module,
+                    .main = find_main(module),
+                    .parameter_attributes.kind = ATTR_LIST};
   if (!w.main) return false;
   const mlir_attr *signature = mlir_find(&w.main->attributes, "function_type");
   mlir_values taken = w.main->regions.at[0].parameters;
@@ -111,8 +109,6 @@ static bool add_entry(arena *tree, mlir_module *module, const jax_export *export
 
   mlir_op *entry = new_op(&w, "func.func");
   set(&w, entry, "function_type", *signature);
-  set(&w, entry, "arg_attrs", w.notes);
-  w.parameter_attributes.kind = ATTR_LIST;
   set(&w, entry, "arg_attrs", w.parameter_attributes);
   const mlir_attr *result_attributes = mlir_find(&w.main->attributes, "res_attrs");
   if (result_attributes) set(&w, entry, "res_attrs", *result_attributes);
@@ -126,9 +122,11 @@ xrt_error *mlir_read_export(const char *name, const void *bytes, size_t size, ar
                             arena *constants, mlir_module *out) {
   jax_export export;
   XRT_TRY(jax_export_read(name, bytes, size, tree, &export));
-  const char *inner = arena_format(tree, "%s: its module", name);
+  const char *inner = arena_format(tree, "%s: the StableHLO in it", name);
   XRT_TRY(mlir_read_bytecode(inner, export.module, export.module_size, tree, constants, out));
   if (add_entry(tree, out, &export)) return NULL;
-  return error_new(XRT_INVALID_PROGRAM, "%s: expected a function @main that takes %s%zu arguments",
-                   inner, export.platform >= 0 ? "a platform index and " : "", export.kept.n);
+  return error_new(XRT_INVALID_PROGRAM,
+                   "%s: the JAX export is damaged: it lists %s%zu arguments, and its StableHLO has "
+                   "no @main that takes those",
+                   name, export.platform >= 0 ? "a platform index and " : "", export.kept.n);
 }

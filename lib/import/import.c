@@ -25,12 +25,6 @@ static const mlir_op *find_entry(translator *t) {
   return find_function(t, n_public == 1 ? only : "main");
 }
 
-// A complex tensor lies in memory as a real one with a last axis of 2.
-static const ir_type *stored_type(ir_builder *b, const mlir_type *type, ir_sizes dims) {
-  if (is_complex(type)) dims.at[dims.n++] = ir_int(b, 2);
-  return ir_tensor(b, dtype_part(type->dtype), &dims);
-}
-
 // Each `?` is a symbol of its own, until the checks merge them.
 static const ir_node *free_argument(translator *t, const mlir_type *type) {
   ir_graph *g = t->b->graph;
@@ -46,7 +40,7 @@ static const ir_node *free_argument(translator *t, const mlir_type *type) {
     vec_push(&g->arena, &g->symbols,
              (ir_symbol){dims.at[k], SYMBOL_DIMENSION, parameter, .position = (size_t)k});
   }
-  return ir_parameter(t->b, stored_type(t->b, type, dims));
+  return ir_parameter(t->b, complex_stored_type(t->b, type->dtype, dims));
 }
 
 static const ir_node *bound_argument(ir_builder *b, const mlir_type *type,
@@ -68,7 +62,7 @@ static const ir_node *bound_argument(ir_builder *b, const mlir_type *type,
                      (long long)expected, (long long)binding->dims[k]);
     dims.at[k] = ir_int(b, expected);
   }
-  return ir_constant(b, stored_type(b, type, dims), binding->data);
+  return ir_constant(b, complex_stored_type(b, type->dtype, dims), binding->data);
 }
 
 // JAX marks an argument that its caller gives up, and may name the result that takes its place.
@@ -153,7 +147,7 @@ static xrt_error *translate_module(ir_graph *g, const mlir_module *module,
   translator_init(&t, &b, module, scratch);
   ir_nodes results = {0};
   const mlir_op *entry = find_entry(&t);
-  if (entry) {
+  if (entry && expect_affordable(&t, entry)) {
     b.location = (ir_location){entry->line, entry->column, NULL, entry->file};
     results = inline_function(&t, entry, entry_arguments(&t, entry, options));
     results = entry_results(&t, entry, results);
@@ -177,9 +171,16 @@ static bool is_json(const void *program, size_t size) {
   return !mlir_is_export(program, size) && graph_is_json(program, size);
 }
 
+static xrt_error *check_size(const ir_graph *g, size_t size) {
+  if (size <= PROGRAM_MAX_BYTES) return NULL;
+  return error_new(XRT_UNSUPPORTED, "%s: expected a program of at most 64 GiB, got %zu bytes",
+                   g->name, size);
+}
+
 xrt_error *import_program(ir_graph *g, const void *program, size_t size,
                           const import_options *options) {
   static const import_options defaults = {0};
+  XRT_TRY(check_size(g, size));
   if (is_json(program, size)) return graph_import_json(g, program, size, options);
   arena scratch = arena_scratch(&g->arena);
   mlir_module module;
@@ -200,7 +201,7 @@ static void list_parameters(ir_graph *g, import_arguments *out) {
     int64_t *dims = arena_new(&g->arena, int64_t, ir_rank(n));
     for (int k = 0; k < ir_rank(n); k++)
       dims[k] = expr_is_constant(ir_dim(n, k)) ? ir_dim(n, k)->value : -1;
-    xrt_dtype dtype = !is_pair ? ir_dtype(n) : ir_dtype(n) == XRT_F32 ? XRT_C64 : XRT_C128;
+    xrt_dtype dtype = dtype_whole(ir_dtype(n), is_pair);
     vec_push(
         &g->arena, out,
         (import_argument){n->location.file, dtype, (size_t)ir_rank(n) - is_pair, .dims = dims});
@@ -243,6 +244,7 @@ static void list_arguments(translator *t, const mlir_op *entry, import_arguments
 }
 
 xrt_error *import_signature(ir_graph *g, const void *program, size_t size, import_arguments *out) {
+  XRT_TRY(check_size(g, size));
   if (is_json(program, size)) {
     XRT_TRY(import_program(g, program, size, NULL));
     list_parameters(g, out);

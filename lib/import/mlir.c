@@ -1,7 +1,5 @@
 #include "import/mlir.h"
 
-#include "base/expr.h"
-
 #include <string.h>
 
 mlir_type *mlir_new_type(arena *tree, mlir_type prototype) {
@@ -12,6 +10,19 @@ mlir_type *mlir_new_type(arena *tree, mlir_type prototype) {
   *leaf = (struct leaf){prototype, &leaf->type};
   if (prototype.kind != TYPE_TUPLE) leaf->type.leaves = (mlir_types){&leaf->self, 1, 1};
   return &leaf->type;
+}
+
+size_t mlir_count_leaves(mlir_types parts) {
+  size_t count = 0;
+  vec_each (part, parts) count += (*part)->leaves.n;
+  return count;
+}
+
+const mlir_type *mlir_tuple_type(arena *tree, mlir_types parts) {
+  mlir_type *tuple = mlir_new_type(tree, (mlir_type){.kind = TYPE_TUPLE, .parts = parts});
+  vec_each (part, parts)
+    vec_each (leaf, (*part)->leaves) vec_push(tree, &tuple->leaves, *leaf);
+  return tuple;
 }
 
 const mlir_type *mlir_token_type(arena *tree) {
@@ -28,6 +39,29 @@ xrt_dtype mlir_dtype_named(const char *name, size_t n) {
     if (strlen(own) == n - skip && memcmp(own, name + skip, n - skip) == 0) return (xrt_dtype)dtype;
   }
   return 0;
+}
+
+static bool is_packed(const mlir_type *type, size_t size) {
+  size_t count = (size_t)mlir_element_count(type);
+  return type->dtype == XRT_BOOL && size != count && size == (count + 7) / 8;
+}
+
+size_t mlir_blob_room(const mlir_type *type, size_t size) {
+  size_t count = (size_t)mlir_element_count(type), width = xrt_dtype_size(type->dtype);
+  if (is_packed(type, size)) return count;
+  return size == width || size == count * width ? size : SIZE_MAX;
+}
+
+void mlir_take_blob(mlir_attr *attr, uint8_t *room, size_t size) {
+  const dtype_info *info = dtype_of(attr->type->dtype);
+  attr->data = room;
+  if (is_packed(attr->type, size)) {
+    for (size_t i = mlir_blob_room(attr->type, size); i--;) room[i] = room[i / 8] >> (i % 8) & 1;
+    return;
+  }
+  attr->is_splat = size == (size_t)info->bytes;
+  for (size_t i = 0; info->bits < 8 && i < size; i++)
+    room[i] = info->bits == 1 ? room[i] != 0 : room[i] & ((1U << info->bits) - 1);
 }
 
 mlir_module mlir_module_of(mlir_region top, size_t n_values) {

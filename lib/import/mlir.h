@@ -5,13 +5,10 @@
 #pragma once
 
 #include "base/dtype.h"
+#include "base/limits.h"
 #include "base/vec.h"
 
-enum {
-  MLIR_DYNAMIC = -1,         // the size written `?`
-  MLIR_MAX_LIST = 1 << 20,   // of operands, results, ops in a region, or items in an attribute
-  MLIR_MAX_LEAVES = 1 << 14, // of a tuple
-};
+enum { MLIR_DYNAMIC = -1 }; // the size written `?`
 
 typedef struct mlir_type mlir_type;
 typedef VEC(const mlir_type *) mlir_types;
@@ -99,10 +96,22 @@ bool mlir_is_export(const void *bytes, size_t size);
 
 // For the readers. A new type is its own only leaf, unless it is a tuple.
 mlir_type *mlir_new_type(arena *tree, mlir_type prototype);
+// How many tensors these hold, and so a tuple of them.
+size_t mlir_count_leaves(mlir_types parts);
+const mlir_type *mlir_tuple_type(arena *tree, mlir_types parts);
 // Effects keep the program's order anyway, so a token is an empty tensor of bools.
 const mlir_type *mlir_token_type(arena *tree);
 // The dtype that the text calls by these `n` characters, or 0.
 xrt_dtype mlir_dtype_named(const char *name, size_t n);
+// Sharing lets a small file spell a vast tree. So a reader may copy only this many items from what
+// the file says once.
+static inline size_t mlir_copy_budget(size_t file_size) { return MLIR_MAX_LIST + 2 * file_size; }
+#define MLIR_TOO_MANY_COPIES "copies of what the program shares come to more than twice its size"
+// A blob holds all the elements of a tensor, or one for all, and bools may be packed, low bit
+// first. The first gives the room that the elements need, or SIZE_MAX if the blob is of no such
+// size. The second takes the blob at the start of that room, and makes the elements of it.
+size_t mlir_blob_room(const mlir_type *type, size_t size);
+void mlir_take_blob(mlir_attr *attr, uint8_t *room, size_t size);
 // `top` holds a file's outermost ops: a module, or else what would be in one.
 mlir_module mlir_module_of(mlir_region top, size_t n_values);
 

@@ -163,20 +163,6 @@ static void learn(symbol_merger *m, const ir_check *check) {
 }
 
 // A check that earlier ones refute would fail every call, so it fails the import.
-static void refuse(symbol_merger *m, const ir_check *check) {
-  text t = {.arena = m->arena};
-  for (const char *c = check->message; *c; c++) {
-    size_t k = (size_t)(c[1] - '0');
-    if (c[0] == '{' && k < 10 && check->shown.at && k < check->shown.n && c[2] == '}') {
-      expr_print(&t, check->shown.at[k]);
-      c += 2;
-    } else {
-      text_add(&t, "%c", *c);
-    }
-  }
-  m->b->error = error_new(XRT_INVALID_PROGRAM, "%s", text_string(&t));
-}
-
 static void take_check(symbol_merger *m, ir_check check) {
   check.value = current(m, check.value);
   if (ir_check_is_proven(&check)) return;
@@ -185,7 +171,7 @@ static void take_check(symbol_merger *m, ir_check check) {
   vec_each (size, check.shown) vec_push(a, &shown, current(m, *size));
   check.shown = shown;
   if (check.value->max < 0 || (check.exact && check.value->min > 0)) {
-    refuse(m, &check);
+    m->b->error = error_new(XRT_INVALID_PROGRAM, "%s", ir_check_message(m->b, &check));
     return;
   }
   vec_push(a, &m->kept, check);

@@ -9,8 +9,6 @@
 
 #include <string.h>
 
-enum { TEXT_MAX_NESTING = 100 };
-
 // A piece of the source.
 typedef struct token {
   const char *at;
@@ -20,6 +18,7 @@ typedef struct token {
 typedef struct resource_use {
   const char *name, *at;
   mlir_attr *attr;
+  struct resource_use *next; // of the same resource
 } resource_use;
 
 typedef struct parser {
@@ -29,6 +28,7 @@ typedef struct parser {
   xrt_error *error;
   const char *op; // the name of the op being read, for messages
   int nesting;
+  size_t budget; // see parser_spend
 
   // Lines are counted only when a place is asked for, onward from the last one.
   const char *counted, *line_start;
@@ -36,7 +36,8 @@ typedef struct parser {
 
   table definitions;              // of values and aliases, by name
   VEC(struct definition *) scope; // the values in reach, innermost last
-  VEC(resource_use) resource_uses;
+  VEC(resource_use *) resource_uses;
+  table resources; // the first use of each, by name
   size_t n_values;
 } parser;
 
@@ -63,6 +64,8 @@ void parser_expected(parser *p, const char *what);
 bool parser_ok(parser *p);
 // Whether a list of `n` items may grow.
 bool parser_has_room(parser *p, size_t n);
+// Whether `n` more items may be copied from an alias or a resource: see mlir_copy_budget.
+bool parser_spend(parser *p, size_t n);
 // Goes one level deeper, if it may. Leave with `p->nesting--`.
 bool parser_enter(parser *p);
 void parser_locate(parser *p, int *line, int *column);

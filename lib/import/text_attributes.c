@@ -1,6 +1,6 @@
 // Types and attributes.
+#include "base/expr.h"
 #include "import/text.h"
-#include "ir/ir.h"
 
 // Types
 
@@ -72,16 +72,11 @@ static mlir_types parse_types_until(parser *p, const char *close) {
 
 static const mlir_type *parse_tuple_type(parser *p) {
   parser_expect(p, "<");
-  mlir_type *tuple = mlir_new_type(p->tree, (mlir_type){.kind = TYPE_TUPLE});
-  tuple->parts = parse_types_until(p, ">");
-  vec_each (part, tuple->parts) {
-    if (tuple->leaves.n + (*part)->leaves.n > MLIR_MAX_LEAVES) {
-      parser_fail(p, XRT_UNSUPPORTED, "a tuple holds more than %d tensors", MLIR_MAX_LEAVES);
-      break;
-    }
-    vec_each (leaf, (*part)->leaves) vec_push(p->tree, &tuple->leaves, *leaf);
-  }
-  return tuple;
+  mlir_types parts = parse_types_until(p, ">");
+  size_t n_leaves = mlir_count_leaves(parts);
+  if (n_leaves > MLIR_MAX_LEAVES)
+    parser_fail(p, XRT_UNSUPPORTED, "a tuple holds more than %d tensors", MLIR_MAX_LEAVES);
+  return mlir_tuple_type(p->tree, parser_spend(p, n_leaves) ? parts : (mlir_types){0});
 }
 
 mlir_types parse_types(parser *p) {
@@ -321,7 +316,7 @@ static const mlir_attr *parse_word_attribute(parser *p) {
   }
   if (token_is(word, "sparse")) {
     p->at = word.at;
-    parser_fail(p, XRT_UNSUPPORTED, "%.*s constants are not supported", (int)word.n, word.at);
+    parser_fail(p, XRT_UNSUPPORTED, "sparse constants are not supported");
   }
   if (parser_next(p) != '<' && parser_next(p) != '(') return attr_string(p, token_string(p, word));
   parser_skip_brackets(p);

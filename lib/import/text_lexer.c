@@ -56,9 +56,16 @@ bool parser_has_room(parser *p, size_t n) {
   return parser_ok(p);
 }
 
+bool parser_spend(parser *p, size_t n) {
+  if (n > p->budget) parser_fail(p, XRT_UNSUPPORTED, MLIR_TOO_MANY_COPIES);
+  if (!parser_ok(p)) return false;
+  p->budget -= n;
+  return true;
+}
+
 bool parser_enter(parser *p) {
-  if (p->nesting == TEXT_MAX_NESTING)
-    parser_fail(p, XRT_UNSUPPORTED, "the text nests more than %d deep", TEXT_MAX_NESTING);
+  if (p->nesting == MLIR_MAX_NESTING)
+    parser_fail(p, XRT_UNSUPPORTED, "the text nests more than %d deep", MLIR_MAX_NESTING);
   if (!parser_ok(p)) return false;
   p->nesting++;
   return true;
@@ -183,9 +190,11 @@ token parse_number(parser *p) {
   return (token){start, (size_t)(p->at - start)};
 }
 
-// A token can be as large as the text, so it may not draw on the reserve.
+// A token can be very large, so it may not draw on the reserve.
 static char *copy_token(parser *p, token t) {
-  char *copy = arena_try_alloc(p->tree, t.n + 1);
+  if (t.n > PROGRAM_MAX_STRING)
+    parser_fail(p, XRT_UNSUPPORTED, "a string has more than %d bytes", PROGRAM_MAX_STRING);
+  char *copy = t.n > PROGRAM_MAX_STRING ? NULL : arena_try_alloc(p->tree, t.n + 1);
   if (copy) return memcpy(copy, t.at, t.n);
   if (!p->error) p->error = error_out_of_memory();
   p->at = p->end;

@@ -185,11 +185,6 @@ static bool decode_hex(const unsigned char *digits, unsigned char *out, size_t s
   return decode_run(digits + 2 * i, out + i, size - i);
 }
 
-// Spreads bits, low one first, over a byte each. It works backward, and so in place.
-static void unpack_bits(unsigned char *data, size_t count) {
-  for (size_t i = count; i--;) data[i] = (data[i / 8] >> (i % 8)) & 1;
-}
-
 static size_t static_count(parser *p, const mlir_attr *attr) {
   int64_t count = mlir_element_count(attr->type);
   if (count < 0)
@@ -197,7 +192,7 @@ static size_t static_count(parser *p, const mlir_attr *attr) {
   return count < 0 ? 0 : (size_t)count;
 }
 
-// "0x...": little-endian bytes. Older producers pack bools into bits.
+// "0x...": little-endian bytes.
 void parse_blob(parser *p, mlir_attr *attr, size_t skipped, const char *end) {
   size_t count = static_count(p, attr);
   parser_expect(p, "\"0x");
@@ -205,25 +200,20 @@ void parse_blob(parser *p, mlir_attr *attr, size_t skipped, const char *end) {
   const char *close = p->error ? NULL : memchr(p->at, '"', (size_t)(end - p->at));
   size_t digits = close ? (size_t)(close - p->at) : 1;
   size_t size = digits / 2;
-  const dtype_info *info = dtype_of(attr->type->dtype);
-  size_t expected = count * (size_t)info->bytes;
-  bool is_packed = info->bits == 1 && size != count && size == (count + 7) / 8;
-  attr->is_splat = !is_packed && size == (size_t)info->bytes;
-  if (digits % 2 || (size != expected && !attr->is_splat && !is_packed)) {
-    parser_fail(p, XRT_INVALID_PROGRAM, "expected %zu hexadecimal digits", 2 * expected);
+  size_t room = digits % 2 ? SIZE_MAX : mlir_blob_room(attr->type, size);
+  if (room == SIZE_MAX) {
+    parser_fail(p, XRT_INVALID_PROGRAM, "expected %zu hexadecimal digits",
+                2 * count * xrt_dtype_size(attr->type->dtype));
     return;
   }
-  unsigned char *data = allocate(p, is_packed ? count : size);
+  unsigned char *data = allocate(p, room);
   if (!data) return;
-  attr->data = data;
   if (!decode_hex((const unsigned char *)p->at, data, size)) {
     while (hex_digit(*p->at) >= 0) p->at++;
     parser_expected(p, "a hexadecimal digit");
     return;
   }
-  if (is_packed) unpack_bits(data, count);
-  for (size_t i = 0; info->bits < 8 && i < size; i++)
-    data[i] = info->bits == 1 ? data[i] != 0 : data[i] & ((1U << info->bits) - 1);
+  mlir_take_blob(attr, data, size);
   p->at = close + 1;
 }
 

@@ -170,6 +170,8 @@ static void parse_alias(parser *p) {
 xrt_error *mlir_parse_text(const char *name, const void *bytes, size_t size, arena *tree,
                            arena *constants, mlir_module *out) {
   parser p = {.name = name, .tree = tree, .constants = constants, .definitions = {.arena = tree}};
+  p.resources.arena = tree;
+  p.budget = mlir_copy_budget(size);
   p.begin = p.at = size ? bytes : "";
   p.end = p.begin + size;
   if (parser_accept(&p, "\xEF\xBB\xBF")) p.begin = p.at;

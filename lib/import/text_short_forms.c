@@ -251,8 +251,8 @@ static mlir_types parse_manual_computation(parser *p, mlir_op *op, size_t n_resu
     parser_peek(p);
     const char *start = p->at;
     parser_skip_brackets(p);
-    int length = p->error ? 0 : (int)(p->at - start);
-    set(p, op, name, attr_string(p, arena_format(p->tree, "<%.*s>", length, start)));
+    const char *list = token_string(p, (token){start, p->error ? 0 : (size_t)(p->at - start)});
+    set(p, op, name, attr_string(p, arena_format(p->tree, "<%s>", list)));
   }
   parser_expect(p, "(");
   while (parser_list(p, shards.n, ")")) vec_push(p->tree, &shards, parse_parameter(p, NULL));

@@ -5,9 +5,7 @@
 
 #include <string.h>
 
-enum { MAX_DEPTH = 128, MAX_WORK = 1 << 23 };
-
-// Rules and functions, by name
+// Rules, functions and meshes, by name
 
 typedef struct entry {
   const char *name;
@@ -24,6 +22,7 @@ static const void *look_up(const table *names, const char *name) {
 }
 
 static void enter(table *names, const char *name, const void *value) {
+  if (!value) return;
   const entry *e = arena_copy(names->arena, &(entry){name, value}, sizeof *e);
   table_insert(names, hash_bytes(0, name, strlen(name)), e);
 }
@@ -46,10 +45,12 @@ static void enter_elementwise_rules(translator *t) {
   }
 }
 
-static void enter_functions(translator *t) {
+static void enter_definitions(translator *t) {
   for (size_t i = 0; i < t->module->body.ops.n; i++) {
     const mlir_op *op = t->module->body.ops.at[i];
     const char *name = mlir_string(mlir_find(&op->attributes, "sym_name"));
+    if (name && strcmp(op->name, "sdy.mesh") == 0 && !look_up(&t->meshes, name))
+      enter(&t->meshes, name, mlir_string(mlir_find(&op->attributes, "mesh")));
     if (!name || strcmp(op->name, "func.func") != 0) continue;
     if (look_up(&t->functions, name)) {
       t->b->location = (ir_location){op->line, op->column, NULL, op->file};
@@ -67,7 +68,7 @@ const op_rule *const rule_lists[] = {
 void translator_init(translator *t, ir_builder *b, const mlir_module *module, arena *scratch) {
   *t = (translator){.b = b, .arena = scratch, .module = module};
   t->rules.arena = t->complex_rules.arena = t->functions.arena = t->shardings.arena = scratch;
-  t->divided_sizes.arena = scratch;
+  t->meshes.arena = t->divided_sizes.arena = scratch;
   t->values = arena_try_alloc(scratch, module->n_values * sizeof *t->values);
   if (!t->values && !b->error) b->error = error_out_of_memory();
   sizes_reader_init(&t->sizes, b, scratch);
@@ -78,29 +79,27 @@ void translator_init(translator *t, ir_builder *b, const mlir_module *module, ar
       enter(&t->rules, rule->name, rule);
   for (const op_rule *rule = complex_rules; rule->name; rule++)
     enter(&t->complex_rules, rule->name, rule);
-  enter_functions(t);
+  enter_definitions(t);
 }
 
 void translator_free(translator *t) { symbols_free(&t->symbols); }
 
 const op_rule *find_rule(const translator *t, const char *name) { return look_up(&t->rules, name); }
 
+const char *mesh_named(const translator *t, const char *name) { return look_up(&t->meshes, name); }
+
+const mlir_op *function_named(const translator *t, const char *name) {
+  return name ? look_up(&t->functions, name) : NULL;
+}
+
 const mlir_op *find_function(translator *t, const char *name) {
-  const mlir_op *function = name ? look_up(&t->functions, name) : NULL;
+  const mlir_op *function = function_named(t, name);
   if (function && function->regions.n == 1 && function->regions.at[0].ops.n) return function;
   ir_fail(t->b, XRT_INVALID_PROGRAM, "the function @%s is not defined", name ? name : "");
   return NULL;
 }
 
 // Types
-
-// Inlining can multiply a program's size, even where interning keeps the graph small.
-bool spend_work(translator *t, size_t work) {
-  t->work += work;
-  if (t->work > MAX_WORK)
-    ir_fail(t->b, XRT_UNSUPPORTED, "the program is too large once its calls are inlined");
-  return !ir_failed(t->b);
-}
 
 ir_nodes new_nodes(translator *t, size_t n) {
   ir_nodes nodes = {arena_new(t->arena, const ir_node *, n), n, n};
@@ -258,6 +257,7 @@ static void translate_op(translator *t, const mlir_op *op) {
     ir_fail(t->b, XRT_UNSUPPORTED, "the op %s is not supported", op->name);
     return;
   }
+  spend_work(t, attribute_work(op));
   mlir_types declared = flatten_values(t, op->results);
   vec_each (type, declared) expect_supported(t->b, *type);
   ir_nodes in = read_operands(t, op->operands);
@@ -290,8 +290,9 @@ static bool is_return(const mlir_op *op) {
 ir_nodes inline_region(translator *t, const mlir_region *region, ir_nodes arguments) {
   if (!region->ops.n || !is_return(region->ops.at[region->ops.n - 1]))
     ir_fail(t->b, XRT_INVALID_PROGRAM, "expected a region to end with a return");
-  if (t->depth == MAX_DEPTH)
-    ir_fail(t->b, XRT_UNSUPPORTED, "calls and regions are nested more than %d deep", MAX_DEPTH);
+  if (t->depth == IMPORT_MAX_DEPTH)
+    ir_fail(t->b, XRT_UNSUPPORTED, "calls and regions are nested more than %d deep",
+            IMPORT_MAX_DEPTH);
   if (ir_failed(t->b)) return new_nodes(t, 0);
 
   ir_location outer = t->b->location;
@@ -344,6 +345,7 @@ ir_nodes inline_function(translator *t, const mlir_op *function, ir_nodes argume
     if (*caller == function)
       ir_fail(t->b, XRT_UNSUPPORTED, "@%s calls itself, and recursion is not supported",
               mlir_string(mlir_find(&function->attributes, "sym_name")));
+  spend_work(t, attribute_work(function));
   name_sizes(t, function, arguments);
   vec_push(t->arena, &t->calls, function);
   const mlir_region *body = &function->regions.at[0];

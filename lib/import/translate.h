@@ -1,9 +1,9 @@
 // The translator from MLIR's tree to builder calls, shared by its files.
 //
 // Tuples are flattened as they are met, and a complex tensor into its two parts, so a rule sees
-// only real tensors. Errors are the builder's, and
-// sticky: a rule starts with sound operands, but must ask ir_failed before it reads the dimensions
-// of a node that it has made, or indexes by an attribute.
+// only real tensors. Errors are the builder's, and sticky: a rule starts with sound operands, but
+// must ask ir_failed before it reads the dimensions of a node that it has made, or indexes by an
+// attribute.
 #pragma once
 
 #include "expand/complex.h"
@@ -18,8 +18,8 @@ typedef struct translator {
   ir_builder *b;
   arena *arena;
   const mlir_module *module;
-  table rules, complex_rules, functions; // by name
-  int manual_depth;                      // of the manual regions that are open
+  table rules, complex_rules, functions, meshes; // by name
+  int manual_depth;                              // of the manual regions that are open
   table divided_sizes; // what entered one, by the id of its share times the count of shares
   table shardings;     // by the address of their text
   ir_nodes *values;    // by id. No function calls itself, so one slot a value is enough.
@@ -81,10 +81,11 @@ extern const op_rule *const rule_lists[];
 void translator_init(translator *t, ir_builder *b, const mlir_module *module, arena *scratch);
 void translator_free(translator *t);
 const op_rule *find_rule(const translator *t, const char *name);
+// These two give NULL if there is no such thing.
+const char *mesh_named(const translator *t, const char *name);
+const mlir_op *function_named(const translator *t, const char *name);
 void apply_rule(site *s, const op_rule *rule);
 
-// Whether the program may grow by so much. If not, the builder fails.
-bool spend_work(translator *t, size_t work);
 ir_nodes new_nodes(translator *t, size_t n);
 // The tensors that the values hold. flatten_values goes on to split the complex ones.
 mlir_types leaves_of(translator *t, mlir_values values);
@@ -106,8 +107,21 @@ const ir_region *comparator_region(site *s, const mlir_region *region);
 // The same for the first of a custom call's `called_computations`.
 const ir_region *called_region(site *s);
 
+// translate_work.c
+
+enum { BYTES_PER_WORK = 64 }; // of attributes, which are read or copied each time they are inlined
+
+// Whether the program may grow by so much. If not, the builder fails.
+bool spend_work(translator *t, size_t work);
+size_t attribute_work(const mlir_op *op);
+// The same, found from the calls alone, before any is inlined.
+bool expect_affordable(translator *t, const mlir_op *function);
+
 // translate_control.c
 
+// The rules of ops whose results are their operands, and of those that have none.
+void pass_operands_on(site *s);
+void ignore_operands(site *s);
 const ir_node *new_token(ir_builder *b);
 
 // translate_calls.c
@@ -159,6 +173,7 @@ bool result_is_complex(const site *s, size_t index);
 
 // The `value` of a constant, or NULL after an error.
 const mlir_attr *constant_value(site *s);
+const ir_node *multiply_add(site *s);
 
 // translate_attributes.c. After an error, these give harmless values of the length asked for.
 
@@ -176,6 +191,10 @@ const mlir_attr *read_dictionary(site *s, const char *name);
 int read_choice(site *s, const char *name, const char *const *names);
 // A dimension of a result, as it is declared or as a custom call's shape operand gives it.
 const expr *result_size(site *s, size_t result, int axis);
+// Zeros, of a result's type, for one whose elements are undefined.
+const ir_node *blank_result(site *s, size_t result);
+// Entry `axis` of a value that holds `rank` sizes. NULL if it holds something else.
+const expr *size_in_shape(translator *t, mlir_value shape, int rank, int axis);
 // The dimensions of a result that must be declared static.
 ir_sizes declared_dims(site *s);
 

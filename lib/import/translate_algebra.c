@@ -201,10 +201,7 @@ static void syevd(site *s) {
 
 // A result that was not asked for may be declared with any shape.
 static void give_unspecified(site *s, size_t index) {
-  ir_sizes dims = {.n = s->declared[index]->rank};
-  for (int k = 0; k < dims.n; k++) dims.at[k] = result_size(s, index, k);
-  const ir_type *type = ir_tensor(s->b, s->declared[index]->dtype, &dims);
-  give_pair(s, index, complex_from_real(ir_splat(s->b, type, 0)));
+  give_pair(s, index, complex_from_real(blank_result(s, index)));
 }
 
 typedef struct svd_form {

@@ -72,18 +72,28 @@ int read_choice(site *s, const char *name, const char *const *names) {
   return 0;
 }
 
+const expr *size_in_shape(translator *t, mlir_value shape, int rank, int axis) {
+  const ir_node *x = t->values[shape.id].n == 1 ? t->values[shape.id].at[0] : NULL;
+  if (!x || !dtype_is(ir_dtype(x), CLASS_INTEGER) || !expr_is(x->type->count, rank)) return NULL;
+  return sizes_commit(&t->sizes, sizes_read(&t->sizes, x, axis));
+}
+
 const expr *result_size(site *s, size_t result, int axis) {
   const mlir_type *type = s->declared[result];
   if (type->dims[axis] != MLIR_DYNAMIC) return ir_int(s->b, type->dims[axis]);
   mlir_values operands = s->op->operands;
-  ir_nodes shape = {0};
+  const expr *size = NULL;
   if (mlir_find(s->attributes, "indices_of_shape_operands") && operands.n >= s->n_out)
-    shape = s->t->values[operands.at[operands.n - s->n_out + result].id];
-  if (shape.n == 1 && dtype_is(ir_dtype(shape.at[0]), CLASS_INTEGER) &&
-      expr_is(shape.at[0]->type->count, type->rank))
-    return sizes_commit(&s->t->sizes, sizes_read(&s->t->sizes, shape.at[0], axis));
+    size = size_in_shape(s->t, operands.at[operands.n - s->n_out + result], type->rank, axis);
+  if (size) return size;
   ir_fail(s->b, XRT_INVALID_PROGRAM, "expected result dimension %d to be static", axis);
   return ir_int(s->b, 0);
+}
+
+const ir_node *blank_result(site *s, size_t result) {
+  ir_sizes dims = {.n = s->declared[result]->rank};
+  for (int k = 0; k < dims.n; k++) dims.at[k] = result_size(s, result, k);
+  return ir_splat(s->b, ir_tensor(s->b, s->declared[result]->dtype, &dims), 0);
 }
 
 ir_sizes declared_dims(site *s) {

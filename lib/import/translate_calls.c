@@ -30,7 +30,9 @@ static void refuse(const host_call *c, xrt_code code, const char *what) {
 // Attributes
 
 static void add_attribute(host_call *c, xrt_attribute attribute) {
-  vec_push(scratch(c), &c->attributes, attribute);
+  size_t bytes = attribute.count * (attribute.dtype ? xrt_dtype_size(attribute.dtype) : 1);
+  if (spend_work(c->site->t, (strlen(attribute.name) + bytes) / BYTES_PER_WORK))
+    vec_push(scratch(c), &c->attributes, attribute);
 }
 
 // False unless all are integers, or all are reals.
@@ -48,6 +50,10 @@ static bool add_numbers(host_call *c, const char *name, const mlir_item *items, 
 
 static void add_elements(host_call *c, const char *name, const mlir_attr *attr) {
   size_t count = (size_t)mlir_element_count(attr->type), width = xrt_dtype_size(attr->type->dtype);
+  if (attr->is_splat && count > MLIR_MAX_LIST) {
+    refuse(c, XRT_UNSUPPORTED, "an attribute repeats one element more than 1048576 times");
+    return;
+  }
   char *all = attr->is_splat ? arena_try_alloc(scratch(c), count * width) : (char *)attr->data;
   if (!all) refuse(c, XRT_OUT_OF_MEMORY, "out of memory for an attribute");
   for (size_t i = 0; all && attr->is_splat && i < count; i++)
@@ -57,8 +63,10 @@ static void add_elements(host_call *c, const char *name, const mlir_attr *attr) 
 
 // The parts of a dictionary, or of a list that is not of numbers, get names such as "a.b" and
 // "a.0".
-// NOLINTNEXTLINE(misc-no-recursion): the readers limit how deep attributes nest
-static void add_entry(host_call *c, const char *name, const mlir_attr *attr) {
+// NOLINTNEXTLINE(misc-no-recursion): at most MLIR_MAX_NESTING deep
+static void add_entry(host_call *c, const char *name, const mlir_attr *attr, int depth) {
+  if (depth == MLIR_MAX_NESTING) // a reader does not count the depth of what an alias stands for
+    refuse(c, XRT_UNSUPPORTED, "its attributes nest more than 100 deep");
   if (!spend_work(c->site->t, 1 + attr->items.n)) return;
   if (attr->kind == ATTR_STRING)
     add_attribute(c, (xrt_attribute){name, 0, mlir_string_size(attr), attr->string});
@@ -70,7 +78,8 @@ static void add_entry(host_call *c, const char *name, const mlir_attr *attr) {
   for (size_t i = 0; i < attr->items.n; i++) {
     mlir_item item = attr->items.at[i];
     const char *own = item.name ? item.name : arena_format(scratch(c), "%zu", i);
-    add_entry(c, *name ? arena_format(scratch(c), "%.200s.%.200s", name, own) : own, item.value);
+    add_entry(c, *name ? arena_format(scratch(c), "%.200s.%.200s", name, own) : own, item.value,
+              depth + 1);
   }
 }
 
@@ -80,8 +89,8 @@ static void read_configuration(host_call *c) {
   for (size_t i = 0; i < COUNT_OF(names); i++) {
     const mlir_attr *config = mlir_find(c->site->attributes, names[i]);
     if (!config) continue;
-    if (config->kind == ATTR_DICTIONARY) add_entry(c, "", config);
-    if (mlir_string(config) && mlir_string_size(config)) add_entry(c, names[0], config);
+    if (config->kind == ATTR_DICTIONARY) add_entry(c, "", config, 0);
+    if (mlir_string(config) && mlir_string_size(config)) add_entry(c, names[0], config, 0);
   }
 }
 
@@ -185,11 +194,9 @@ static int aliased_operand(const host_call *c, size_t leaf) {
 
 static const expr *given_size(const host_call *c, size_t leaf, int rank, int axis) {
   translator *t = c->site->t;
-  ir_nodes shape = {0};
-  if (c->shapes) shape = t->values[c->site->op->operands.at[c->shapes[leaf]].id];
-  if (shape.n == 1 && dtype_is(ir_dtype(shape.at[0]), CLASS_INTEGER) &&
-      expr_is(shape.at[0]->type->count, rank))
-    return sizes_commit(&t->sizes, sizes_read(&t->sizes, shape.at[0], axis));
+  const expr *size =
+      c->shapes ? size_in_shape(t, c->site->op->operands.at[c->shapes[leaf]], rank, axis) : NULL;
+  if (size) return size;
   refuse(
       c, XRT_INVALID_PROGRAM,
       "expected a result of dynamic size to alias an operand, or to have its shape in an operand "

@@ -11,8 +11,8 @@ static void give(site *s, ir_nodes results) {
 }
 
 // Tuples are flat already, and a sharding is noted as that of any other op is.
-static void identity(site *s) { give(s, operands(s)); }
-static void ignore(site *s) { give(s, (ir_nodes){0}); }
+void pass_operands_on(site *s) { give(s, operands(s)); }
+void ignore_operands(site *s) { give(s, (ir_nodes){0}); }
 
 static void get_tuple_element(site *s) {
   const mlir_type *tuple = s->op->operands.n == 1 ? s->op->operands.at[0].type : NULL;
@@ -212,13 +212,14 @@ const op_rule control_rules[] = {
     {"optimization_barrier", ANY_COUNT, .to_nodes = barrier, .on_complex = COMPLEX_FLAT},
     {"create_token", 0, .to_node = token},
     {"after_all", ANY_COUNT, .to_node = token},
-    {"tuple", ANY_COUNT, .to_nodes = identity, .on_complex = COMPLEX_FLAT},
+    {"tuple", ANY_COUNT, .to_nodes = pass_operands_on, .on_complex = COMPLEX_FLAT},
     {"get_tuple_element", ANY_COUNT, .to_nodes = get_tuple_element, .on_complex = COMPLEX_FLAT},
-    {"@Sharding", ANY_COUNT, .to_nodes = identity, .on_complex = COMPLEX_FLAT},
-    {"sdy.sharding_constraint", ANY_COUNT, .to_nodes = identity, .on_complex = COMPLEX_FLAT},
-    {"sdy.reshard", ANY_COUNT, .to_nodes = identity, .on_complex = COMPLEX_FLAT},
-    {"sdy.sharding_group", ANY_COUNT, .to_nodes = ignore, .on_complex = COMPLEX_FLAT},
-    {"builtin.unrealized_conversion_cast", ANY_COUNT, .to_nodes = identity,
+    {"@Sharding", ANY_COUNT, .to_nodes = pass_operands_on, .on_complex = COMPLEX_FLAT},
+    {"sdy.sharding_constraint", ANY_COUNT, .to_nodes = pass_operands_on,
+     .on_complex = COMPLEX_FLAT},
+    {"sdy.reshard", ANY_COUNT, .to_nodes = pass_operands_on, .on_complex = COMPLEX_FLAT},
+    {"sdy.sharding_group", ANY_COUNT, .to_nodes = ignore_operands, .on_complex = COMPLEX_FLAT},
+    {"builtin.unrealized_conversion_cast", ANY_COUNT, .to_nodes = pass_operands_on,
      .on_complex = COMPLEX_FLAT},
     {0},
 };

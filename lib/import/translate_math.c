@@ -68,7 +68,7 @@ static const ir_node *compare(site *s) {
 
 static const ir_node *choose(site *s) { return ir_select(s->b, s->in[0], s->in[1], s->in[2]); }
 
-static const ir_node *multiply_add(site *s) { return ir_fma(s->b, s->in[0], s->in[1], s->in[2]); }
+const ir_node *multiply_add(site *s) { return ir_fma(s->b, s->in[0], s->in[1], s->in[2]); }
 
 static const ir_node *clamp(site *s) {
   return ir_binary(s->b, OP_MIN, ir_binary(s->b, OP_MAX, s->in[1], s->in[0]), s->in[2]);

@@ -20,11 +20,8 @@ static const ir_node *data_size(site *s) {
   return ir_size(s->b, ir_late_size(s->b, s->in[0], bound));
 }
 
-// A composite, whose decomposition rounds twice.
-static const ir_node *multiply_add(site *s) { return ir_fma(s->b, s->in[0], s->in[1], s->in[2]); }
-
 const op_rule own_rules[] = {
-    {"xrt.fma", 3, .to_node = multiply_add},
+    {"xrt.fma", 3, .to_node = multiply_add}, // a composite, whose decomposition rounds twice
     {"@xrt.assert", ANY_COUNT, .to_nodes = assertion},
     {"@xrt.data_size", ANY_COUNT, .to_node = data_size},
     {0},

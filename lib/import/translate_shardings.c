@@ -3,15 +3,10 @@
 
 #include <string.h>
 
+// Each sharding reads its mesh anew, and keeps a copy.
 static const char *find_mesh(void *context, const char *name) {
-  const translator *t = context;
-  for (size_t i = 0; i < t->module->body.ops.n; i++) {
-    const mlir_op *op = t->module->body.ops.at[i];
-    if (strcmp(op->name, "sdy.mesh") != 0) continue;
-    const char *own = mlir_string(mlir_find(&op->attributes, "sym_name"));
-    if (own && strcmp(own, name) == 0) return mlir_string(mlir_find(&op->attributes, "mesh"));
-  }
-  return NULL;
+  const char *mesh = mesh_named(context, name);
+  return mesh && spend_work(context, strlen(mesh) / BYTES_PER_WORK) ? mesh : NULL;
 }
 
 int64_t module_count(const translator *t, const char *name) {

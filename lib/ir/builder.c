@@ -73,7 +73,7 @@ bool ir_failed(ir_builder *b) {
   if (g->arena.reserve && g->arena.reserve->tapped)
     b->error = error_out_of_memory();
   else if (g->exprs.overflowed)
-    record_error(b, error_new(XRT_UNSUPPORTED, "a size is too large or too intricate to compute"));
+    record_error(b, expr_overflow_error());
   return b->error != NULL;
 }
 

@@ -6,8 +6,6 @@
 
 #include "ir/sharding.h"
 
-enum { IR_MOST_DEVICES = 1024 };
-
 typedef enum collective_kind {
   COLLECTIVE_ALL_REDUCE,     // op
   COLLECTIVE_ALL_GATHER,     // concat_axis

@@ -4,7 +4,7 @@
 
 void ir_graph_init(ir_graph *g, reserve *r, const char *name) {
   *g = (ir_graph){.arena = {.reserve = r}};
-  g->types = g->attrs = g->interned = (table){.arena = &g->arena};
+  g->types = g->attrs = g->interned = g->root_tables = (table){.arena = &g->arena};
   g->region_forms = g->equal_regions = g->shardings = (table){.arena = &g->arena};
   g->name = arena_format(&g->arena, "%s", name ? name : "program");
   expr_pool_init(&g->exprs, &g->arena);
@@ -171,6 +171,5 @@ bool ir_sizes_equal(const ir_sizes *a, const ir_sizes *b) {
 
 xrt_error *ir_check_resources(const ir_graph *g) {
   if (g->arena.reserve && g->arena.reserve->tapped) return error_out_of_memory();
-  if (!g->exprs.overflowed) return NULL;
-  return error_new(XRT_UNSUPPORTED, "%s: a size is too large or too intricate to compute", g->name);
+  return g->exprs.overflowed ? error_prefix(expr_overflow_error(), "%s", g->name) : NULL;
 }

@@ -14,11 +14,8 @@
 #include "ir/ops.h"
 
 enum {
-  IR_MAX_RANK = 16,
-  IR_LIST_CAPACITY = 2 * IR_MAX_RANK, // so two lists can be joined before the rank is checked
-  IR_MAX_NESTING = 63,
-  IR_MAX_NODES = 1 << 22,
-};
+  IR_LIST_CAPACITY = 2 * IR_MAX_RANK
+}; // so two lists can be joined before the rank is checked
 
 // Short lists, passed by value and built as `list.at[list.n++] = item`.
 typedef struct ir_axes {
@@ -148,6 +145,8 @@ typedef struct ir_graph {
   expr_pool exprs;
   table types, attrs, interned;
   table region_forms, equal_regions; // see intern.c
+  table root_tables;                 // see expand/roots.c
+  int64_t root_bytes;                // of all those
   ir_nodes nodes;                    // by id, dead ones too
   const char *name;
 

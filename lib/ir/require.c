@@ -19,7 +19,7 @@ static bool is_refuted(ir_builder *b, const ir_check *check) {
   return expr_proves_lt(check->value, zero) || (check->exact && expr_proves_lt(zero, check->value));
 }
 
-static const char *message_with_sizes(ir_builder *b, const ir_check *check) {
+const char *ir_check_message(ir_builder *b, const ir_check *check) {
   text t = {.arena = &b->graph->arena};
   for (const char *c = check->message; *c; c++) {
     if (c[0] == '{' && c[1] >= '0' && c[1] <= '9' && c[2] == '}' &&
@@ -81,7 +81,7 @@ static bool is_settled(ir_builder *b, const ir_check *check) {
 void ir_require(ir_builder *b, ir_check check) {
   if (is_settled(b, &check)) return;
   if (is_refuted(b, &check)) {
-    ir_fail(b, XRT_INVALID_PROGRAM, "%s", message_with_sizes(b, &check));
+    ir_fail(b, XRT_INVALID_PROGRAM, "%s", ir_check_message(b, &check));
     return;
   }
   check.message = arena_format(&b->graph->arena, "%s%s", ir_place(b), check.message);

@@ -21,6 +21,8 @@ bool ir_is_open(const ir_builder *b, const ir_region *region);
 // With all that they point to. NULL if memory runs out.
 xrt_attribute *ir_copy_attributes(arena *a, const xrt_attribute *attributes, size_t n);
 bool ir_check_is_proven(const ir_check *check);
+// Its message, with the expressions that it shows.
+const char *ir_check_message(ir_builder *b, const ir_check *check);
 // Requires value >= 0 unless `count` is 0. The message has {0}, {1}, ... for the sizes in `shown`.
 void ir_require_unless_empty(ir_builder *b, const expr *count, const expr *value,
                              const ir_sizes *shown, const char *message, ...) PRINTF_LIKE(5);

@@ -7,8 +7,6 @@
 
 #include "ir/builder.h"
 
-enum { SHARDING_MOST_DEVICES = 1 << 20 };
-
 typedef struct ir_mesh_axis {
   const char *name;
   int64_t size;
@@ -17,7 +15,7 @@ typedef struct ir_mesh_axis {
 // A mesh with no axes and one device pins a value to that device.
 typedef struct ir_mesh {
   VEC(ir_mesh_axis) axes;
-  VEC(int64_t) devices; // in row-major order; none stands for 0, 1, 2, ...
+  VEC(int64_t) devices; // in row-major order; none stands for 0, 1, 2, ... or for too many
   int64_t size;
 } ir_mesh;
 

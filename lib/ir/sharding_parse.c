@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_AXES = 64 };
-
 typedef struct reader {
   ir_builder *b;
   arena *arena;
@@ -93,7 +91,7 @@ static size_t find_axis(const ir_mesh *mesh, const char *name) {
 
 static void add_axis(reader *r, ir_mesh *mesh, const char *name, int64_t size) {
   if (find_axis(mesh, name) < mesh->axes.n) refuse(r, "a mesh whose axes have distinct names");
-  if (mesh->axes.n == MOST_AXES || mesh->size * size > SHARDING_MOST_DEVICES)
+  if (mesh->axes.n == SHARDING_MOST_AXES || mesh->size * size > SHARDING_MOST_DEVICES)
     refuse(r, "a mesh of at most 64 axes and 2^20 devices");
   if (ir_failed(r->b)) return;
   vec_push(r->arena, &mesh->axes, (ir_mesh_axis){name, size});
@@ -109,9 +107,13 @@ static bool is_permutation(reader *r, numbers list) {
   return true;
 }
 
+static void refuse_devices(reader *r, const ir_mesh *mesh) {
+  refuse(r, arena_format(r->arena, "each of %lld devices once", (long long)mesh->size));
+}
+
 static void set_devices(reader *r, ir_mesh *mesh, numbers devices) {
   if ((int64_t)devices.n != mesh->size || (mesh->size > 1 && !is_permutation(r, devices)))
-    refuse(r, arena_format(r->arena, "each of %lld devices once", (long long)mesh->size));
+    refuse_devices(r, mesh);
   vec_each (device, devices) vec_push(r->arena, &mesh->devices, *device);
 }
 
@@ -228,10 +230,11 @@ static const ir_sharding *read_shardy(reader *r) {
 
 // XLA
 
-// What follows <= in <=[2,4]T(1,0): the numbers from 0, laid out in that shape and transposed.
-static numbers read_iota(reader *r) {
+// What follows <= in <=[2,4]T(1,0): the numbers from 0, laid out in that shape and transposed. A
+// few characters spell a million, so they are listed only for a mesh that a program could run on.
+static void read_iota(reader *r, ir_mesh *mesh) {
   expect(r, "[");
-  numbers dims = read_numbers(r, 1, "]"), order = {0}, devices = {0};
+  numbers dims = read_numbers(r, 1, "]"), order = {0};
   if (accept(r, "T("))
     order = read_numbers(r, 0, ")");
   else
@@ -240,14 +243,16 @@ static numbers read_iota(reader *r) {
   int64_t *strides = arena_new(r->arena, int64_t, dims.n), count = 1;
   for (size_t k = dims.n; k-- > 0; count = min_i64(count * dims.at[k], SHARDING_MOST_DEVICES + 1))
     strides[k] = count;
-  if (dims.n > MOST_AXES || count > SHARDING_MOST_DEVICES) refuse(r, "at most 2^20 devices");
+  if (dims.n > SHARDING_MOST_AXES || count > SHARDING_MOST_DEVICES)
+    refuse(r, "at most 2^20 devices");
+  if (count != mesh->size) refuse_devices(r, mesh);
+  if (count > IR_MOST_DEVICES) return;
   for (int64_t i = 0; i < count && !ir_failed(r->b); i++) {
     int64_t device = 0, rest = i;
     for (size_t k = order.n; k-- > 0; rest /= dims.at[order.at[k]])
       device += rest % dims.at[order.at[k]] * strides[order.at[k]];
-    vec_push(r->arena, &devices, device);
+    vec_push(r->arena, &mesh->devices, device);
   }
-  return devices;
 }
 
 // The last axes of a tiling may stand for groups of devices, and not for dimensions.
@@ -277,12 +282,13 @@ static void read_tiling(reader *r, ir_sharding *s) {
     vec_push(r->arena, &dim.splits, (ir_split){axis, 1, tiles.at[axis]});
     vec_push(r->arena, &s->dims, dim);
   }
-  if (accept(r, "<="))
-    devices = read_iota(r);
-  else
+  if (accept(r, "<=")) {
+    read_iota(r, mesh);
+  } else {
     do vec_push(r->arena, &devices, read_number(r, 0));
     while (accept(r, ","));
-  set_devices(r, mesh, devices);
+    set_devices(r, mesh, devices);
+  }
   s->mesh = mesh;
   read_groups(r, s);
 }

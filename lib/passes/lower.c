@@ -1,5 +1,6 @@
 // From the graph to steps. A value that must be somewhere in particular (a loop's carry, a result,
 // an operand that is updated) is copied there; remove_copies takes most such copies out again.
+#include "kernel/setup_budget.h"
 #include "passes/fuse_loop.h"
 #include "passes/lower_effects.h"
 #include "passes/passes.h"
@@ -248,7 +249,7 @@ static bool is_for_setup(const site *s, const ir_node *n) {
   if (n->op == OP_SCATTER || n->op == OP_UPDATE_SLICE) return false;
   int64_t room = 4096;
   vec_each (st, s->stages) {
-    if (!plan_can_prepare(*st)) return false;
+    if (!plan_can_prepare(*st) || !setup_can_afford(s->plan, *st)) return false;
     tensor_list tensors = stage_tensors(*st);
     vec_each (t, tensors)
       if (tensor_is_fixed(*t)) room += 2 * tensor_bytes(*t)->value;

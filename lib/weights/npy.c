@@ -4,7 +4,6 @@
 #include "weights/weights.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <string.h>
 
 #define MAGIC "\x93NUMPY"
@@ -14,17 +13,13 @@ enum { MAGIC_SIZE = sizeof MAGIC - 1, LENGTH_OFFSET = MAGIC_SIZE + 2, RAW = 'V' 
 
 // Types
 
-// NumPy's letter for a type, or RAW if it has none. The letter follows from the type's name, so a
-// type that the library gains needs no change here.
+// NumPy's letter for a type, or RAW if it has none.
 static char kind_of(xrt_dtype dtype) {
-  static const char *const families[] = {"int", "uint", "float", "complex"};
   if (dtype == XRT_BOOL) return 'b';
-  for (size_t i = 0; i < sizeof families / sizeof *families; i++) {
-    char name[32];
-    snprintf(name, sizeof name, "%s%zu", families[i], 8 * xrt_dtype_size(dtype));
-    if (strcmp(name, xrt_dtype_name(dtype)) == 0) return families[i][0];
-  }
-  return RAW;
+  if (dtype_is(dtype, CLASS_COMPLEX)) return 'c';
+  if (dtype == XRT_F16 || dtype == XRT_F32 || dtype == XRT_F64) return 'f';
+  if (!dtype_is(dtype, CLASS_INTEGER) || dtype_of(dtype)->bits < 8) return RAW;
+  return dtype_is(dtype, CLASS_SIGNED) ? 'i' : 'u';
 }
 
 bool npy_is_raw(xrt_dtype dtype) { return kind_of(dtype) == RAW; }

@@ -5,7 +5,7 @@
 #include <cjson/cJSON.h>
 #include <string.h>
 
-enum { SIZE_BYTES = 8, LARGEST_HEADER = 100 << 20 };
+enum { SIZE_BYTES = 8 };
 
 // 0 for one that XRT lacks, or that is packed.
 static xrt_dtype dtype_named(const char *name) {
@@ -73,8 +73,11 @@ static xrt_error *find_tensor(const weights_file *f, const weight *w, arena *a, 
 
 xrt_error *safetensors_list(weights_file *f, arena *a) {
   uint64_t size = little_endian(f->bytes, SIZE_BYTES);
-  if (size > LARGEST_HEADER || size > f->size - SIZE_BYTES)
+  if (size > f->size - SIZE_BYTES)
     return BAD_FILE("the file is damaged or cut short: its header is said to take %llu bytes",
+                    (unsigned long long)size);
+  if (size > SAFETENSORS_MAX_HEADER)
+    return BAD_FILE("expected a header of at most 100 MiB, got %llu bytes",
                     (unsigned long long)size);
   f->header = cJSON_ParseWithLength(f->bytes + SIZE_BYTES, size);
   if (!cJSON_IsObject(f->header))

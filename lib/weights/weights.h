@@ -2,9 +2,8 @@
 // when it is wanted, so what a program has no use for costs nothing and may be of any type.
 #pragma once
 
+#include "base/limits.h"
 #include "base/vec.h"
-
-enum { ARRAY_MAX_RANK = 64 }; // NumPy's own limit
 
 // Elements as they lie in a file.
 typedef struct stored_array {

@@ -17,6 +17,7 @@ codec codec_for_writing(saved_writer *w) { return (codec){.writer = w, .arena = 
 codec codec_for_reading(const saved_file *f, size_t section, arena *a) {
   codec c = {.file = f, .arena = a};
   c.error = saved_read(f, section, &c.unread);
+  c.items_left = 2 * c.unread.size;
   return c;
 }
 
@@ -72,7 +73,8 @@ size_t codec_count(codec *c, size_t count) {
 
 void *codec_room(codec *c, const void *items, size_t *count, size_t item_size) {
   if (c->writer) return (void *)items;
-  if (*count > c->unread.size + 1) malformed(c);
+  if (*count > c->unread.size + 1 || *count > c->items_left) malformed(c);
+  if (!c->error) c->items_left -= *count;
   void *room = c->error || !*count ? NULL : arena_try_alloc(c->arena, *count * item_size);
   if (*count && !room) fail(c, error_out_of_memory());
   if (!room) *count = 0;

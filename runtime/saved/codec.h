@@ -15,7 +15,8 @@ typedef struct codec {
   VEC(uint8_t) written;
   const saved_file *file;
   program_bytes unread;
-  arena *arena; // receives what is read
+  size_t items_left; // that lists may yet claim, so that memory stays in step with the section
+  arena *arena;      // receives what is read
   size_t described;
   int depth;
   xrt_error *error;

@@ -8,6 +8,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
+enum { PAGE_BYTES = 4096 }; // the least that a mapping is aligned to
+
 // Patching one place
 
 static bool fits_signed(int64_t x, int bits) {
@@ -92,11 +94,34 @@ static const void *contents(const object *o, size_t section) {
   return o->bytes + o->sections[section].sh_offset;
 }
 
+// How many entries of that size a section has.
+static size_t count_in(const object *o, size_t section, size_t entry_size) {
+  return o->sections[section].sh_size / entry_size;
+}
+
+static bool links_to(const object *o, const Elf64_Shdr *s, uint32_t type) {
+  return s->sh_link < o->section_count && o->sections[s->sh_link].sh_type == type;
+}
+
+// Whether it lies in the object, and names only such sections as its kind needs.
+static bool is_sound(const object *o, const Elf64_Shdr *s, size_t size) {
+  if (s->sh_type == SHT_NOBITS) return s->sh_size <= size;
+  if (s->sh_offset > size || s->sh_size > size - s->sh_offset) return false;
+  bool is_aligned = s->sh_offset % sizeof(uint64_t) == 0;
+  switch (s->sh_type) {
+  case SHT_STRTAB: return s->sh_size && !o->bytes[s->sh_offset + s->sh_size - 1];
+  case SHT_SYMTAB: return is_aligned && links_to(o, s, SHT_STRTAB);
+  case SHT_RELA: return is_aligned && links_to(o, s, SHT_SYMTAB) && s->sh_info < o->section_count;
+  default: return true;
+  }
+}
+
 // Appends its sections to an image of `*size` bytes. The caller frees `out->offsets`.
 static xrt_error *place_object(program_bytes bytes, size_t *size, object *out) {
   const Elf64_Ehdr *file = bytes.data;
-  if (bytes.size < sizeof *file || memcmp(file->e_ident, ELFMAG, SELFMAG) != 0 ||
+  if (!file || bytes.size < sizeof *file || memcmp(file->e_ident, ELFMAG, SELFMAG) != 0 ||
       file->e_machine != MACHINE || file->e_shoff > bytes.size ||
+      file->e_shoff % sizeof(uint64_t) ||
       file->e_shnum > (bytes.size - file->e_shoff) / sizeof(Elf64_Shdr))
     return malformed();
   *out = (object){bytes.data, (const Elf64_Shdr *)((const char *)file + file->e_shoff),
@@ -104,8 +129,7 @@ static xrt_error *place_object(program_bytes bytes, size_t *size, object *out) {
   if (!out->offsets) return error_out_of_memory();
   for (size_t i = 0; i < out->section_count; i++) {
     const Elf64_Shdr *s = &out->sections[i];
-    bool in_bounds = s->sh_offset <= bytes.size && s->sh_size <= bytes.size - s->sh_offset;
-    if (s->sh_type != SHT_NOBITS && !in_bounds) return malformed();
+    if (!is_sound(out, s, bytes.size) || s->sh_addralign > PAGE_BYTES) return malformed();
     if (!(s->sh_flags & SHF_ALLOC)) continue;
     size_t alignment = s->sh_addralign > SECTION_ALIGNMENT ? s->sh_addralign : SECTION_ALIGNMENT;
     out->offsets[i] = (*size + alignment - 1) / alignment * alignment;
@@ -116,8 +140,16 @@ static xrt_error *place_object(program_bytes bytes, size_t *size, object *out) {
 
 // NULL if it lies in nothing that is loaded.
 static char *address_of(const object *o, char *image, const Elf64_Sym *symbol) {
-  bool loaded = symbol->st_shndx < o->section_count && o->offsets[symbol->st_shndx];
-  return loaded ? image + o->offsets[symbol->st_shndx] + symbol->st_value : NULL;
+  size_t home = symbol->st_shndx;
+  bool loaded =
+      home < o->section_count && o->offsets[home] && symbol->st_value <= o->sections[home].sh_size;
+  return loaded ? image + o->offsets[home] + symbol->st_value : NULL;
+}
+
+static const char *name_of(const object *o, size_t symbols, const Elf64_Sym *symbol) {
+  size_t names = o->sections[symbols].sh_link;
+  if (symbol->st_name >= o->sections[names].sh_size) return "";
+  return (const char *)contents(o, names) + symbol->st_name;
 }
 
 static xrt_error *apply_relocations(const object *o, size_t section, char *image) {
@@ -125,16 +157,19 @@ static xrt_error *apply_relocations(const object *o, size_t section, char *image
   if (!o->offsets[s->sh_info]) return NULL;
   const Elf64_Sym *symbols = contents(o, s->sh_link);
   const Elf64_Rela *first = contents(o, section);
-  for (const Elf64_Rela *r = first; r < first + s->sh_size / sizeof *r; r++) {
+  for (const Elf64_Rela *r = first; r < first + count_in(o, section, sizeof *r); r++) {
+    if (ELF64_R_SYM(r->r_info) >= count_in(o, s->sh_link, sizeof *symbols) ||
+        r->r_offset >= o->sections[s->sh_info].sh_size)
+      return malformed();
     const Elf64_Sym *symbol = &symbols[ELF64_R_SYM(r->r_info)];
     const char *target = address_of(o, image, symbol);
     if (!target)
-      return error_new(XRT_INTERNAL, "generated code needs the outside symbol %s",
-                       (const char *)contents(o, o->sections[s->sh_link].sh_link) +
-                           symbol->st_name);
+      return error_new(XRT_INVALID_PROGRAM, "its machine code needs the outside symbol '%.100s'",
+                       name_of(o, s->sh_link, symbol));
     if (!patch(ELF64_R_TYPE(r->r_info), image + o->offsets[s->sh_info] + r->r_offset,
                (uintptr_t)target + (uintptr_t)r->r_addend))
-      return error_new(XRT_INTERNAL, "cannot apply a relocation of type %u",
+      return error_new(XRT_INVALID_PROGRAM,
+                       "cannot apply a relocation of type %u to its machine code",
                        (unsigned)ELF64_R_TYPE(r->r_info));
   }
   return NULL;
@@ -143,9 +178,8 @@ static xrt_error *apply_relocations(const object *o, size_t section, char *image
 static void find_stages(const object *o, size_t section, char *image, size_t count, variant *v) {
   static const char prefix[] = "stage";
   const Elf64_Sym *first = contents(o, section);
-  const char *names = contents(o, o->sections[section].sh_link);
-  for (const Elf64_Sym *s = first; s < first + o->sections[section].sh_size / sizeof *s; s++) {
-    const char *name = names + s->st_name;
+  for (const Elf64_Sym *s = first; s < first + count_in(o, section, sizeof *s); s++) {
+    const char *name = name_of(o, section, s);
     if (ELF64_ST_TYPE(s->st_info) != STT_FUNC || strncmp(name, prefix, strlen(prefix)) != 0)
       continue;
     char *address = address_of(o, image, s), *rest;
@@ -175,6 +209,7 @@ static xrt_error *load_objects(const program_code *code, object *objects, size_t
   size_t size = sizeof size;
   for (size_t i = 0; i < code->objects.n; i++)
     XRT_TRY(place_object(code->objects.at[i], &size, &objects[i]));
+  size += sizeof(uint64_t); // a patch that starts in the last section stays in the image
   char *image = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (image == MAP_FAILED) return error_out_of_memory();
   v->code = memcpy(image, &size, sizeof size);
