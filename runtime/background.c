@@ -2,38 +2,59 @@
 
 #include "runtime/threads.h"
 
+#include <sched.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-// The kernel zeroes it in a forked child, and zero means "unlocked, empty, not yet started".
-struct background {
+// Zero means "unlocked, empty, not yet started".
+typedef struct queue {
   pthread_mutex_t lock;
   pthread_cond_t added, ended;
   errand *first, *last; // that wait
   size_t unfinished;
-  pid_t process; // that the thread runs in
   pthread_t thread;
-  bool stopping;
+  bool has_thread, stopping;
+} queue;
+
+// The child of a fork knows its parent's queue by the process. As those numbers come round again,
+// the kernel also zeroes all this in a child, where it can.
+struct background {
+  _Atomic pid_t process; // negative while that process is emptying the queue
+  queue queue;
 };
 
+static queue *lock_queue(background *b) {
+  pid_t self = getpid();
+  for (pid_t owner; (owner = b->process) != self;) {
+    if (owner != -self && atomic_compare_exchange_strong(&b->process, &owner, -self)) {
+      b->queue = (queue){0};
+      b->process = self;
+    } else {
+      sched_yield();
+    }
+  }
+  pthread_mutex_lock(&b->queue.lock);
+  return &b->queue;
+}
+
 static void *run_errands(void *argument) {
-  background *b = argument;
+  queue *q = argument;
   thread_begin("xrt-background");
-  pthread_mutex_lock(&b->lock);
-  while (!b->stopping) {
-    errand *e = b->first;
+  pthread_mutex_lock(&q->lock);
+  while (!q->stopping) {
+    errand *e = q->first;
     if (!e) {
-      pthread_cond_wait(&b->added, &b->lock);
+      pthread_cond_wait(&q->added, &q->lock);
       continue;
     }
-    b->first = e->next;
-    pthread_mutex_unlock(&b->lock);
+    q->first = e->next;
+    pthread_mutex_unlock(&q->lock);
     e->run(e);
-    pthread_mutex_lock(&b->lock);
-    b->unfinished--;
-    pthread_cond_broadcast(&b->ended);
+    pthread_mutex_lock(&q->lock);
+    q->unfinished--;
+    pthread_cond_broadcast(&q->ended);
   }
-  pthread_mutex_unlock(&b->lock);
+  pthread_mutex_unlock(&q->lock);
   return NULL;
 }
 
@@ -47,42 +68,47 @@ xrt_error *background_create(background **out) {
 
 void background_destroy(background *b) {
   if (!b) return;
-  if (b->process == getpid()) {
-    pthread_mutex_lock(&b->lock);
-    b->stopping = true;
-    pthread_cond_signal(&b->added);
-    pthread_mutex_unlock(&b->lock);
-    pthread_join(b->thread, NULL);
-  }
+  queue *q = lock_queue(b);
+  q->stopping = true;
+  pthread_cond_signal(&q->added);
+  pthread_mutex_unlock(&q->lock);
+  if (q->has_thread) pthread_join(q->thread, NULL);
   munmap(b, sizeof *b);
 }
 
 bool background_add(background *b, errand *e) {
-  pthread_mutex_lock(&b->lock);
-  if (!b->process && thread_start(&b->thread, run_errands, b)) b->process = getpid();
-  bool started = b->process != 0;
+  queue *q = lock_queue(b);
+  if (!q->has_thread) q->has_thread = thread_start(&q->thread, run_errands, q);
+  bool started = q->has_thread;
   if (started) {
     e->next = NULL;
-    *(b->first ? &b->last->next : &b->first) = e;
-    b->last = e;
-    b->unfinished++;
-    pthread_cond_signal(&b->added);
+    *(q->first ? &q->last->next : &q->first) = e;
+    q->last = e;
+    q->unfinished++;
+    pthread_cond_signal(&q->added);
   }
-  pthread_mutex_unlock(&b->lock);
+  pthread_mutex_unlock(&q->lock);
   return started;
 }
 
 bool background_await(background *b, const atomic_uint *count) {
   if (*count == 0) return true;
-  pthread_mutex_lock(&b->lock);
-  while (*count && b->unfinished) pthread_cond_wait(&b->ended, &b->lock);
-  pthread_mutex_unlock(&b->lock);
+  queue *q = lock_queue(b);
+  while (*count && q->unfinished) pthread_cond_wait(&q->ended, &q->lock);
+  pthread_mutex_unlock(&q->lock);
   return *count == 0;
 }
 
 bool background_is_idle(background *b) {
-  pthread_mutex_lock(&b->lock);
-  bool idle = b->unfinished == 0;
-  pthread_mutex_unlock(&b->lock);
+  queue *q = lock_queue(b);
+  bool idle = q->unfinished == 0;
+  pthread_mutex_unlock(&q->lock);
   return idle;
+}
+
+bool background_is_this_thread(background *b) {
+  queue *q = lock_queue(b);
+  bool is = q->has_thread && pthread_equal(q->thread, pthread_self());
+  pthread_mutex_unlock(&q->lock);
+  return is;
 }

@@ -23,3 +23,4 @@ bool background_add(background *b, errand *e);
 // Waits until errands have brought `*count` to 0. False if none is left that could: after a fork.
 bool background_await(background *b, const atomic_uint *count);
 bool background_is_idle(background *b);
+bool background_is_this_thread(background *b);

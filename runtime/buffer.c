@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define INVALID(...) error_new(XRT_INVALID_ARGUMENT, __VA_ARGS__)
-
 static const uint64_t max_bytes = (uint64_t)1 << BUFFER_MAX_BITS;
 
 // Where a borrowed buffer with no elements points.
@@ -171,7 +169,7 @@ void xrt_buffer_retain(xrt_buffer *buffer) {
 }
 
 void xrt_buffer_release(xrt_buffer *buffer) {
-  if (!buffer) return;
+  if (!buffer || buffer->is_view) return;
   // A sole owner, which is the common case, needs no atomic write.
   if (atomic_load(&buffer->references) != 1 && atomic_fetch_sub(&buffer->references, 1) != 1)
     return;

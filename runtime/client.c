@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-// Far above any real struct, so that an uninitialised struct_size is an error and not a wild read.
-enum { MAX_STRUCT_SIZE = 4096 };
 enum { MOST_DEVICES = 1024, ALL_GPUS = -1 };
 
 static const struct {
@@ -21,40 +19,6 @@ static const struct {
 };
 
 const char *xrt_version(void) { return XRT_VERSION; }
-
-static xrt_error *check_struct_size(size_t given, const char *what) {
-  if (given != 0 && given % sizeof(size_t) == 0 && given <= MAX_STRUCT_SIZE) return NULL;
-  return error_new(XRT_INVALID_ARGUMENT, "%s: expected struct_size to be sizeof(%s), got %zu", what,
-                   what, given);
-}
-
-xrt_error *read_options(const void *options, void *out, size_t size, const char *what) {
-  size_t given = options ? *(const size_t *)options : 0;
-  if (given == size) {
-    memcpy(out, options, size);
-    return NULL;
-  }
-  memset(out, 0, size);
-  if (!options) return NULL;
-  XRT_TRY(check_struct_size(given, what));
-  for (size_t i = size; i < given; i++)
-    if (((const char *)options)[i])
-      return error_new(XRT_INVALID_ARGUMENT,
-                       "%s: the field at byte %zu is set, but is unknown to XRT " XRT_VERSION, what,
-                       i);
-  memcpy(out, options, given < size ? given : size);
-  return NULL;
-}
-
-xrt_error *write_struct(void *callers, const void *own, size_t size, const char *what) {
-  if (!callers) return error_new(XRT_INVALID_ARGUMENT, "expected an %s, got NULL", what);
-  size_t given = *(size_t *)callers;
-  XRT_TRY(check_struct_size(given, what));
-  memset(callers, 0, given);
-  memcpy(callers, own, given < size ? given : size);
-  *(size_t *)callers = given;
-  return NULL;
-}
 
 // What follows a platform's name: nothing, or a colon and a device's index.
 static bool read_index(const char *suffix, int *out) {

@@ -3,6 +3,7 @@
 
 #include "runtime/background.h"
 #include "runtime/memory.h"
+#include "runtime/options.h"
 #include "runtime/platform.h"
 #include "runtime/threads.h"
 
@@ -34,10 +35,3 @@ struct xrt_client {
 };
 
 void client_retain(xrt_client *client);
-
-// Copies a caller's struct, which starts with struct_size and may be NULL, older or newer, into
-// the `size` bytes at `out`. Absent fields become zero. A field unknown to this release must be
-// zero. `what` is the struct's name.
-XRT_MUST_USE xrt_error *read_options(const void *options, void *out, size_t size, const char *what);
-// The other way: fills as much of a caller's struct as both sides know.
-XRT_MUST_USE xrt_error *write_struct(void *callers, const void *own, size_t size, const char *what);

@@ -40,6 +40,7 @@ void xrt_executable_release(xrt_executable *e) {
   vec_each (constant, e->constants)
     e->client->ops->discard(e->client, constant->data, constant->size);
   arena_free(&e->arena);
+  if (e->origin.release) e->origin.release(e->origin.thing);
   xrt_client_release(e->client);
   free(e);
 }

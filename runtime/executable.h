@@ -16,6 +16,7 @@ struct xrt_executable {
   program program;
   VEC(block) constants;
   VEC(possession) possessions;
+  possession origin; // what it was compiled from, if it needs that. It may own the arena's reserve
   struct team *team; // if it is on a mesh
 
   variant general;

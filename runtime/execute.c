@@ -10,8 +10,6 @@
 
 #include <inttypes.h>
 
-enum { MAX_RANK = 64 };
-
 typedef struct call {
   xrt_executable *executable;
   workspace *workspace;
@@ -19,8 +17,6 @@ typedef struct call {
   xrt_buffer *const *arguments;
   xrt_buffer **results;
 } call;
-
-#define INVALID(...) error_new(XRT_INVALID_ARGUMENT, __VA_ARGS__)
 
 static xrt_error *check_count(const char *what, const void *list, size_t count, size_t expected) {
   if (count != expected)
@@ -158,7 +154,7 @@ static xrt_error *find_result_buffers(const call *c, bool late) {
     const xrt_tensor_type *type = &p->results.at[i].type;
     xrt_buffer **buffer = &c->workspace->results[i];
     if (p->results.at[i].is_late != late || (*buffer = c->results[i])) continue;
-    int64_t dims[MAX_RANK];
+    int64_t dims[BUFFER_MAX_RANK];
     write_result_dims(c, i, dims);
     xrt_error *error =
         xrt_buffer_create(&c->workspace->client->device, type->dtype, type->rank, dims, buffer);
@@ -345,11 +341,11 @@ static inline xrt_error *open_call(call *c, xrt_executable *e, size_t argument_c
 xrt_error *xrt_execute(xrt_executable *executable, xrt_buffer *const *arguments,
                        size_t argument_count, xrt_buffer **results, size_t result_count,
                        const xrt_execute_options *options) {
+  if (executable && executable->team)
+    return team_execute(executable, arguments, argument_count, results, result_count, options);
   xrt_execute_options o;
   if (options) XRT_TRY(read_options(options, &o, sizeof o, "xrt_execute_options"));
   if (options && o.done) *o.done = NULL;
-  if (executable && executable->team)
-    return team_execute(executable, arguments, argument_count, results, result_count, options);
   call c = {.arguments = arguments, .results = results};
   XRT_TRY(open_call(&c, executable, argument_count, results, result_count));
   xrt_error *error =

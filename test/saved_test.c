@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #if defined(__aarch64__)
 #define FOREIGN_TARGET "avx2"
@@ -245,18 +246,22 @@ static void a_field_that_is_not_described_fails_the_save(void **state) {
 
 // Kills
 
-static void kill_self(int unused) {
-  (void)unused;
-  raise(SIGKILL);
+static size_t bytes_until_death = SIZE_MAX;
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+ssize_t write(int file, const void *bytes, size_t size) {
+  size_t allowed = size < bytes_until_death ? size : bytes_until_death;
+  ssize_t written = syscall(SYS_write, file, bytes, allowed);
+  if (allowed < size) raise(SIGKILL);
+  bytes_until_death -= size;
+  return written;
 }
 
-// The child is killed in the middle of the first file that passes that size.
-static pid_t fork_doomed(rlim_t bytes) {
+// The child is killed when it has written that much.
+static pid_t fork_doomed(size_t bytes) {
   pid_t child = fork();
-  if (child) return child;
-  signal(SIGXFSZ, kill_self);
-  setrlimit(RLIMIT_FSIZE, &(struct rlimit){bytes, bytes});
-  return 0;
+  if (!child) bytes_until_death = bytes;
+  return child;
 }
 
 static void a_kill_during_a_save_leaves_the_old_file(void **state) {
@@ -357,6 +362,18 @@ static void the_cache_keeps_to_its_size_and_drops_the_oldest(void **state) {
   assert_int_equal(list_files("notes").count, 1);
 }
 
+static void a_limit_on_the_size_of_files_kills_no_host(void **state) {
+  setenv("XRT_CACHE_DIR", ".", true);
+  pid_t child = fork();
+  if (!child) {
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){1000, 1000});
+    compile_sines(*state, 4, 2);
+    _exit(xrt_error_code(xrt_save(*state, LAYER, strlen(LAYER), NULL, "m")));
+  }
+  assert_int_equal(status_of(child), XRT_UNAVAILABLE << 8);
+  assert_int_equal(list_files("").count, 0);
+}
+
 static void a_kill_or_a_bad_folder_costs_only_the_entry(void **state) {
   setenv("XRT_CACHE_DIR", ".", true);
   pid_t child = fork_doomed(1000);
@@ -386,6 +403,7 @@ int main(int argc, char **argv) {
       FOLDER_TEST(a_size_that_cannot_be_read_leaves_the_cache_bounded),
       FOLDER_TEST(the_cache_keeps_to_its_size_and_drops_the_oldest),
       FOLDER_TEST(a_kill_or_a_bad_folder_costs_only_the_entry),
+      FOLDER_TEST(a_limit_on_the_size_of_files_kills_no_host),
   };
   if (argc > 1) cmocka_set_test_filter(argv[1]);
   return cmocka_run_group_tests(tests, NULL, NULL);

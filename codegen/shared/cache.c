@@ -207,7 +207,8 @@ static void make_folder(const cache *c) {
 void cache_write(const cache *c, cg_bytes key, cg_bytes value) {
   entry_header h = {key.size, value.size, checksum(value.data, value.size)};
   uint64_t blocks = blocks_for(sizeof h + key.size + value.size);
-  if (blocks > c->most_bytes / BLOCK / 2) return;
+  uint64_t most = c->most_bytes / BLOCK;
+  if (blocks > most / 2 || !file_may_have(2 * most)) return; // which the ledger stays below
   if (access(c->folder, F_OK) != 0) make_folder(c);
   char path[PATH_MAX];
   entry_path(c, key, path);

@@ -4,6 +4,7 @@
 #include "api/explain.h"
 #include "api/link.h"
 #include "api/variants.h"
+#include "base/draft.h"
 #include "codegen/cpu/map.h"
 #include "codegen/gpu/map.h"
 #include "codegen/gpu/plain.h"
@@ -13,8 +14,6 @@
 #include "runtime/cuda/load.h"
 #include "runtime/functions.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -34,12 +33,11 @@ static xrt_error *dump(compiler *c, const char *pass) {
   else
     ir_print_graph(&t, c->graph);
   const char *path = arena_format(t.arena, "%s/%02d-%s.ir", c->dump_directory, c->passes, pass);
-  FILE *file = mkdir(c->dump_directory, 0777) == 0 || errno == EEXIST ? fopen(path, "we") : NULL;
-  bool written = file && fputs(text_string(&t), file) >= 0;
-  if (file && fclose(file) == 0 && written) return NULL;
-  xrt_error *error = error_new(XRT_UNAVAILABLE, "cannot write %s: %s", path, strerror(errno));
-  if (file) remove(path);
-  return error;
+  mkdir(c->dump_directory, 0777);
+  draft d = draft_open(path, 0666);
+  draft_write(&d, t.at, t.n);
+  int fault = draft_finish(&d, false);
+  return fault ? error_new(XRT_UNAVAILABLE, "cannot write %s: %s", path, strerror(fault)) : NULL;
 }
 
 static xrt_error *after_pass(compiler *c, const char *pass, xrt_error *outcome) {

@@ -4,8 +4,6 @@
 
 #include <inttypes.h>
 
-#define INVALID(...) error_new(XRT_INVALID_ARGUMENT, __VA_ARGS__)
-
 static bool is_taken(const ir_graph *g, int64_t parameter, int64_t result) {
   vec_each (d, g->donations)
     if (d->argument == parameter || d->result == result) return true;
@@ -70,8 +68,6 @@ static xrt_error *donate_argument(ir_graph *g, const xrt_compile_options *o, xrt
 }
 
 xrt_error *find_donations(ir_graph *g, const xrt_compile_options *o) {
-  if (o->donation_count && !o->donations)
-    return INVALID("expected a list of %zu donations, got NULL", o->donation_count);
   // Those that name their results choose first.
   for (int chooses = 0; chooses < 2; chooses++) {
     for (size_t i = 0; i < o->donation_count; i++) {

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 static void hand_over(source **s, xrt_executable *e) {
-  executable_own(e, *s, free_source);
+  e->origin = (possession){*s, free_source};
   *s = NULL;
 }
 
@@ -49,12 +49,11 @@ xrt_error *xrt_compile(xrt_client *client, const void *bytes, size_t size,
   if (bytes && is_saved_file(bytes, size))
     return load_saved_bytes(client, bytes, size, options, out);
   xrt_compile_options o;
-  XRT_TRY(read_options(options, &o, sizeof o, "xrt_compile_options"));
-  o.struct_size = sizeof o;
+  XRT_TRY(read_compile_options(options, &o));
   if (o.mesh) return compile_on_mesh(client, &(mesh_job){compile_source, bytes, size, &o}, out);
   uint64_t mode = float_mode_enter(); // for the constants that are parsed, folded and prepared
   source *s = NULL;
-  xrt_error *error = read_source(client, bytes, size, options, &s);
+  xrt_error *error = read_source(client, bytes, size, &o, &s);
   if (!error) error = compile_source(client, &s, out);
   if (error) xrt_executable_release(*out);
   if (error) *out = NULL;
@@ -72,14 +71,16 @@ xrt_error *xrt_explain(xrt_client *client, const void *bytes, size_t size,
   if (!client) return error_new(XRT_INVALID_ARGUMENT, "expected a client, got NULL");
   if (client->platform == PLATFORM_REFERENCE)
     return error_new(XRT_UNSUPPORTED, "the reference platform has no kernels to explain");
+  uint64_t mode = float_mode_enter();
   source *s = NULL;
   xrt_error *error = read_source(client, bytes, size, options, &s);
-  if (!error && s->options.mesh) error = partition_for_mesh(s);
+  if (!error && s->options.mesh) error = partition_for_mesh(client, s);
   if (!error && (client->platform == PLATFORM_CUDA || gpu_target_is_named(s->options.target)))
     error = explain_graph_for_gpu(client, &s->graph, &s->options, flags, out);
   else if (!error)
     error = explain_graph(&s->graph, &s->options, flags, out);
   free_source(s);
+  float_mode_leave(mode);
   return error;
 }
 

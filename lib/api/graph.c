@@ -18,8 +18,6 @@ typedef struct owned_graph {
   workshop shop;
 } owned_graph;
 
-#define INVALID(...) error_new(XRT_INVALID_ARGUMENT, __VA_ARGS__)
-
 static xrt_error *workshop_open(workshop *w, const char *name) {
   XRT_TRY(reserve_open(&w->reserve));
   ir_graph_init(&w->ir, &w->reserve, name);
@@ -63,7 +61,9 @@ xrt_error *xrt_graph_error(const xrt_graph *graph) {
 
 xrt_error *xrt_graph_finish(xrt_graph *graph, xrt_node *const *results, size_t count) {
   if (graph && graph->is_finished) return INVALID("the graph is finished already");
+  uint64_t mode = float_mode_enter();
   if (graph) graph_finish(graph, results, count);
+  float_mode_leave(mode);
   return xrt_graph_error(graph);
 }
 
@@ -148,9 +148,8 @@ xrt_error *xrt_graph_write(const xrt_graph *graph, xrt_graph_format format, char
 
 static xrt_error *as_program(const xrt_graph *graph, const xrt_compile_options *options,
                              xrt_compile_options *named, char **json) {
-  XRT_TRY(read_options(options, named, sizeof *named, "xrt_compile_options"));
+  XRT_TRY(read_compile_options(options, named));
   XRT_TRY(write_text(graph, graph_write_json, json));
-  named->struct_size = sizeof *named;
   if (!named->name) named->name = graph->b.graph->name;
   return NULL;
 }

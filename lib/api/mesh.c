@@ -18,7 +18,13 @@ static xrt_error *partition_for(const seat *s, ir_graph *g, arena *a, mesh_bound
   return partition(g, options, a, out);
 }
 
-xrt_error *partition_for_mesh(source *s) {
+static xrt_error *check_client(const xrt_client *client, const xrt_mesh *mesh) {
+  if (client && client->root == mesh->client->root) return NULL;
+  return INVALID("expected the client that the mesh was made from");
+}
+
+xrt_error *partition_for_mesh(const xrt_client *client, source *s) {
+  XRT_TRY(check_client(client, s->options.mesh));
   return partition_for(s->options.mesh->seats, &s->graph, &s->graph.arena, &(mesh_boundary){0});
 }
 
@@ -27,7 +33,7 @@ static uint64_t fingerprint(const mesh_job *job) {
   const xrt_compile_options *o = job->options;
   uint64_t hash = hash_bytes((uint64_t)o->mesh->combine_bytes, job->bytes, job->size);
   hash = hash_bytes(hash, XRT_VERSION, strlen(XRT_VERSION));
-  for (size_t i = 0; o->bound && i < o->bound_count; i++)
+  for (size_t i = 0; i < o->bound_count; i++)
     if (o->bound[i])
       hash = hash_bytes(hash_mix(hash, i), xrt_buffer_dims(o->bound[i]),
                         xrt_buffer_rank(o->bound[i]) * sizeof(int64_t));
@@ -72,20 +78,25 @@ static xrt_error *compile_on_seat(seat *s, void *context) {
   return seat_meet(s, error, c->whole->team->fingerprint, 0);
 }
 
+// The caller closes the reserve, even after an error.
+static xrt_error *open_whole(const xrt_client *client, const mesh_job *job, reserve *r,
+                             xrt_executable **out) {
+  xrt_mesh *mesh = job->options->mesh;
+  XRT_TRY(check_client(client, mesh));
+  if (job->size && !job->bytes) return INVALID("expected a program, got NULL");
+  XRT_TRY(reserve_open(r));
+  *out = executable_create(mesh->client, r);
+  if (!*out) return error_out_of_memory();
+  team_create(*out, mesh)->fingerprint = fingerprint(job);
+  return NULL;
+}
+
 xrt_error *compile_on_mesh(const xrt_client *client, const mesh_job *job, xrt_executable **out) {
   xrt_mesh *mesh = job->options->mesh;
-  if (!client || client->root != mesh->client->root)
-    return error_new(XRT_INVALID_ARGUMENT, "expected the client that the mesh was made from");
-  if (job->size && !job->bytes)
-    return error_new(XRT_INVALID_ARGUMENT, "expected a program, got NULL");
-  reserve r;
-  XRT_TRY(reserve_open(&r));
-  mesh_compile c = {job, executable_create(mesh->client, &r)};
-  xrt_error *error = c.whole ? NULL : error_out_of_memory();
-  if (!error) {
-    team_create(c.whole, mesh)->fingerprint = fingerprint(job);
-    error = mesh_run(mesh, compile_on_seat, NULL, &c);
-  }
+  reserve r = {0};
+  mesh_compile c = {job, NULL};
+  xrt_error *error = open_whole(client, job, &r, &c.whole);
+  error = error ? mesh_decline(mesh, error) : mesh_run(mesh, compile_on_seat, NULL, &c);
   if (error) xrt_executable_release(c.whole);
   reserve_close(&r);
   *out = error ? NULL : c.whole;

@@ -16,4 +16,4 @@ typedef struct mesh_job {
 XRT_MUST_USE xrt_error *compile_on_mesh(const xrt_client *client, const mesh_job *job,
                                         xrt_executable **out);
 // Leaves the part of this process's first device, as for explaining it.
-XRT_MUST_USE xrt_error *partition_for_mesh(source *s);
+XRT_MUST_USE xrt_error *partition_for_mesh(const xrt_client *client, source *s);

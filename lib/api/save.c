@@ -132,9 +132,8 @@ xrt_error *xrt_save(xrt_client *client, const void *bytes, size_t size,
   if (!client) return error_new(XRT_INVALID_ARGUMENT, "expected a client, got NULL");
   if (!path || !*path) return error_new(XRT_INVALID_ARGUMENT, "expected a path to save to");
   saver s = {.client = client, .program = {bytes, size}};
-  XRT_TRY(read_options(options, &s.options, sizeof s.options, "xrt_compile_options"));
+  XRT_TRY(read_compile_options(options, &s.options));
   if (s.options.mesh) return error_new(XRT_UNSUPPORTED, "a program for a mesh cannot be saved");
-  s.options.struct_size = sizeof s.options;
   uint64_t mode = float_mode_enter();
   xrt_error *error = save(&s, path);
   float_mode_leave(mode);
@@ -181,7 +180,6 @@ static xrt_error *follow_recipe(xrt_client *client, const recipe *r, xrt_compile
   xrt_error *error = NULL;
   for (size_t i = 0; i < r->bound.n && !error; i++)
     if (r->bound.at[i].dtype) error = lend_value(client, &r->bound.at[i], &bound[i]);
-  o.struct_size = sizeof o;
   o.name = r->name;
   o.bound = bound;
   o.bound_count = r->bound.n;

@@ -34,9 +34,8 @@ static xrt_error *import_source(source *s, const xrt_client *client, const void 
                                 size_t size) {
   const xrt_compile_options *o = &s->options;
   arena *a = &s->graph.arena;
-  if (o->bound_count > IR_MAX_NODES || (o->bound_count && !o->bound))
-    return error_new(XRT_INVALID_ARGUMENT, "expected a list of %zu bound buffers", o->bound_count);
-  import_binding *bindings = arena_new(a, import_binding, o->bound_count);
+  import_binding *bindings = arena_try_alloc(a, o->bound_count * sizeof *bindings);
+  if (!bindings) return error_out_of_memory();
   for (size_t i = 0; i < o->bound_count; i++) {
     xrt_error *error = o->bound[i] ? read_binding(client, o->bound[i], a, &bindings[i]) : NULL;
     if (error) return error_prefix(error, "bound argument %zu", i);
@@ -58,7 +57,7 @@ xrt_error *read_source(const xrt_client *client, const void *bytes, size_t size,
     return error_new(XRT_INVALID_ARGUMENT, "expected a program to compile, got a saved one");
   source *s = *out = calloc(1, sizeof *s);
   if (!s) return error_out_of_memory();
-  XRT_TRY(read_options(options, &s->options, sizeof s->options, "xrt_compile_options"));
+  XRT_TRY(read_compile_options(options, &s->options));
   XRT_TRY(reserve_open(&s->reserve));
   ir_graph_init(&s->graph, &s->reserve, s->options.name ? s->options.name : "program");
   return import_source(s, client, bytes, size);

@@ -1,4 +1,5 @@
 // Buffers for a program's arguments, from files of weights.
+#include "base/float_mode.h"
 #include "import/import.h"
 #include "runtime/client.h"
 #include "runtime/saved/file.h"
@@ -118,7 +119,7 @@ static xrt_error *bind_arguments(loaded_weights *w, xrt_device *device, import_a
 
 static xrt_error *open_files(loaded_weights *w, const char *const *paths, size_t count) {
   for (size_t i = 0; i < count; i++) {
-    if (!paths || !paths[i]) return error_new(XRT_INVALID_ARGUMENT, "expected a path, got NULL");
+    if (!paths[i]) return error_new(XRT_INVALID_ARGUMENT, "expected a path, got NULL");
     weights_file f;
     xrt_error *error = weights_open(paths[i], &w->arena, &f);
     vec_push(&w->arena, &w->files, f);
@@ -144,10 +145,10 @@ xrt_error *xrt_weights_load(xrt_client *client, const void *bytes, size_t size,
                             size_t path_count, xrt_weights **out) {
   if (out) *out = NULL;
   xrt_compile_options o;
-  XRT_TRY(read_options(options, &o, sizeof o, "xrt_compile_options"));
-  if (!client || !out || (!bytes && size) || (!o.bound && o.bound_count))
-    return error_new(XRT_INVALID_ARGUMENT,
-                     "xrt_weights_load: `client`, `program`, `bound` or `out` is NULL");
+  XRT_TRY(read_compile_options(options, &o));
+  XRT_TRY(check_list(paths, path_count, "paths"));
+  if (!client || !out || (!bytes && size))
+    return INVALID("xrt_weights_load: `client`, `program` or `out` is NULL");
   if (is_saved_file(bytes, size))
     return error_new(XRT_INVALID_ARGUMENT,
                      "a saved program has its weights already: bind them when it is compiled");
@@ -155,9 +156,11 @@ xrt_error *xrt_weights_load(xrt_client *client, const void *bytes, size_t size,
   if (!w) return error_out_of_memory();
   w->references = 1;
   w->arena.reserve = &w->reserve;
+  uint64_t mode = float_mode_enter(); // for the numbers that are parsed
   xrt_error *error = reserve_open(&w->reserve);
   if (!error) error = open_files(w, paths, path_count);
   if (!error) error = load(w, client, bytes, size, &o);
+  float_mode_leave(mode);
   if (error) {
     xrt_weights_release(&w->visible);
     return error;

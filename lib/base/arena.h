@@ -4,6 +4,9 @@
 // arena_alloc never returns NULL: when the system refuses, it draws on a reserve of address space
 // and marks the reserve as tapped. Builders stop building once that has happened, and the pipeline
 // reports it after the pass. Whatever is as large as a user's tensor takes arena_try_alloc.
+//
+// The reserve has to last until the end of that pass. So it grows with the largest arena, and what
+// an arena frees is used again.
 #pragma once
 
 #include "base/error.h"
@@ -13,12 +16,13 @@
 
 typedef struct reserve {
   char *base;
-  size_t used;
+  size_t size, used;
+  struct arena_chunk *spare; // that arenas have given back
   bool tapped;
 } reserve;
 
 XRT_MUST_USE xrt_error *reserve_open(reserve *r);
-// An arena that tapped the reserve must not be read afterwards.
+// Arenas may outlive a reserve only if it is untapped, and then take no more.
 void reserve_close(reserve *r);
 
 // Starts as {.reserve = r}.
@@ -26,7 +30,7 @@ typedef struct arena {
   reserve *reserve;
   struct arena_chunk *chunks;
   char *next, *end;
-  size_t total; // bytes in all chunks
+  size_t total; // bytes in its chunks, but for those of tensors
 } arena;
 
 // Zeroed, and aligned for any scalar.

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -34,7 +35,14 @@ draft draft_open(const char *path, mode_t mode) {
   return d;
 }
 
+bool file_may_have(size_t bytes) {
+  struct rlimit limit;
+  return getrlimit(RLIMIT_FSIZE, &limit) != 0 || bytes <= limit.rlim_cur;
+}
+
 void draft_write(draft *d, const void *data, size_t size) {
+  d->size += size;
+  if (!d->error && !file_may_have(d->size)) d->error = EFBIG;
   for (size_t done = 0; done < size && !d->error;) {
     ssize_t written = write(d->descriptor, (const char *)data + done, size - done);
     check(d, written >= 0 || errno == EINTR);

@@ -32,3 +32,5 @@ static inline xrt_error *error_is_made(xrt_error *error) {
 }
 #define error_new(...) error_is_made(error_new(__VA_ARGS__))
 #define error_out_of_memory() error_is_made(error_out_of_memory())
+
+#define INVALID(...) error_new(XRT_INVALID_ARGUMENT, __VA_ARGS__)

@@ -1,15 +1,27 @@
-// The calling thread's floating-point mode. A host may flush subnormals or round some other way,
-// often because some library that it loaded was built with -ffast-math. XRT's numbers, and their
-// being the same on every thread, need the default.
+// The calling thread's floating-point mode. A host may trap, round some other way or flush
+// subnormals, often because some library that it loaded was built with -ffast-math. XRT's numbers,
+// and their being the same on every thread, need the default.
 #pragma once
 
 #include <stdint.h>
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
-enum { FLOAT_MODE_DEFAULT = 0x1F80, FLOAT_MODE_FLAGS = 0x3F };
-static inline uint64_t float_mode_read(void) { return _mm_getcsr(); }
-static inline void float_mode_write(uint64_t mode) { _mm_setcsr((unsigned)mode); }
+// MXCSR, and above it the x87's control word, by which the C library rounds in strtod and printf.
+enum { FLOAT_MODE_DEFAULT = 0x037F1F80, FLOAT_MODE_FLAGS = 0x3F };
+
+static inline uint64_t float_mode_read(void) {
+  uint16_t x87;
+  __asm__ volatile("fnstcw %0" : "=m"(x87));
+  return (uint64_t)x87 << 16 | (uint16_t)_mm_getcsr();
+}
+
+// The x87 would trap on a flag that was raised before it was unmasked.
+static inline void float_mode_write(uint64_t mode) {
+  uint16_t x87 = (uint16_t)(mode >> 16);
+  __asm__ volatile("fnclex\n\tfldcw %0" ::"m"(x87));
+  _mm_setcsr((uint16_t)mode);
+}
 #else
 enum { FLOAT_MODE_DEFAULT = 0, FLOAT_MODE_FLAGS = 0 };
 static inline uint64_t float_mode_read(void) {

@@ -73,10 +73,18 @@ static xrt_error *count_ballots(seat *s, const xrt_error *own) {
 
 xrt_error *hold_meeting(seat *s, xrt_error *own, uint64_t topic, uint64_t balance) {
   if (s->transport.size == 1) return own ? conclude(s, own) : NULL;
-  if (own) s->mesh->has_failed = true;
+  if (own && s->mesh) s->mesh->has_failed = true;
   s->ballots[s->transport.rank] = (ballot){topic, balance, xrt_error_code(own)};
   xrt_error *error = seat_share(s, s->ballots, sizeof(ballot));
   if (!error) error = count_ballots(s, own);
   xrt_error_release(own);
   return error;
+}
+
+xrt_error *transport_decline(xrt_transport transport, xrt_error *error) {
+  ballot ballots[MESH_MOST_DEVICES];
+  xrt_message messages[2 * MESH_MOST_DEVICES];
+  seat s = {.transport = transport, .ballots = ballots, .messages = messages};
+  xrt_error_release(hold_meeting(&s, error, TOPIC_END, 0));
+  return error_is_made(s.verdict);
 }

@@ -5,8 +5,6 @@
 
 #include <stdlib.h>
 
-#define INVALID(...) error_new(XRT_INVALID_ARGUMENT, __VA_ARGS__)
-
 enum { DEFAULT_COMBINE_BYTES = 32 << 20 };
 
 // Running
@@ -39,9 +37,26 @@ static xrt_error *run_seats(xrt_mesh *mesh) {
   return error_new(XRT_UNAVAILABLE, "cannot start a thread for device %zu", started);
 }
 
+static bool is_running_here(const xrt_mesh *mesh) {
+  bool is = pthread_equal(mesh->caller, pthread_self());
+  for (size_t i = 1; i < mesh->seat_count && !is; i++)
+    is = background_is_this_thread(mesh->seats[i].thread);
+  return is;
+}
+
+// False where that would be to wait for oneself.
+static bool take_turn(xrt_mesh *mesh) {
+  if (pthread_mutex_trylock(&mesh->lock) != 0) {
+    if (is_running_here(mesh)) return false;
+    pthread_mutex_lock(&mesh->lock);
+  }
+  mesh->caller = pthread_self();
+  return true;
+}
+
 xrt_error *mesh_run(xrt_mesh *mesh, seat_task *task, void (*finish)(void *context, bool has_failed),
                     void *context) {
-  pthread_mutex_lock(&mesh->lock);
+  if (!take_turn(mesh)) return INVALID("a function that a mesh has called cannot use that mesh");
   mesh->task = task;
   mesh->context = context;
   mesh->has_failed = false;
@@ -55,17 +70,35 @@ xrt_error *mesh_run(xrt_mesh *mesh, seat_task *task, void (*finish)(void *contex
   }
   if (error && mesh->hub) hub_set_closed(mesh->hub, false);
   if (finish) finish(context, error != NULL);
+  mesh->caller = 0;
   pthread_mutex_unlock(&mesh->lock);
   return error;
+}
+
+static xrt_error *hand_in(seat *s, void *context) {
+  (void)s;
+  xrt_error **place = context, *error = *place;
+  *place = NULL;
+  return error;
+}
+
+xrt_error *mesh_decline(xrt_mesh *mesh, xrt_error *error) {
+  if (mesh->hub) return error;
+  xrt_error *verdict = mesh_run(mesh, hand_in, NULL, &error);
+  xrt_error_release(error);
+  return verdict;
 }
 
 // Making
 
 static xrt_error *check_devices(xrt_client *client, const xrt_mesh_options *o) {
-  if (!o->devices && o->device_count > xrt_client_device_count(client))
-    return INVALID("expected at most the client's %zu devices, got %zu: see XRT_CPU_DEVICES",
-                   xrt_client_device_count(client), o->device_count);
+  size_t most = xrt_client_device_count(o->devices ? client->root : client);
+  if (o->device_count > most)
+    return INVALID("expected at most the client's %zu devices, got %zu: see XRT_CPU_DEVICES", most,
+                   o->device_count);
   if (o->device_count == 0) return INVALID("expected at least one device, got none");
+  if (o->transport && o->device_count > 1)
+    return INVALID("expected one device for each process of a transport, got %zu", o->device_count);
   for (size_t i = 0; o->devices && i < o->device_count; i++) {
     if (!o->devices[i] || o->devices[i]->client->root != client->root)
       return INVALID("expected device %zu to be one of the client's", i);
@@ -76,12 +109,10 @@ static xrt_error *check_devices(xrt_client *client, const xrt_mesh_options *o) {
   return NULL;
 }
 
-static xrt_error *check_transport(const xrt_transport *t, size_t device_count) {
-  if (!t->exchange || t->rank >= t->size || t->size > MESH_MOST_DEVICES)
-    return INVALID("xrt_transport: expected `exchange`, and a rank below a size of at most %d",
-                   MESH_MOST_DEVICES);
-  if (device_count == 1) return NULL;
-  return INVALID("expected one device for each process of a transport, got %zu", device_count);
+static xrt_error *check_transport(const xrt_transport *t) {
+  if (t->exchange && t->rank < t->size && t->size <= MESH_MOST_DEVICES) return NULL;
+  return INVALID("xrt_transport: expected `exchange`, and a rank below a size of at most %d",
+                 MESH_MOST_DEVICES);
 }
 
 static xrt_error *open_seat(seat *s, xrt_device *device, xrt_transport transport) {
@@ -95,17 +126,27 @@ static xrt_error *open_seat(seat *s, xrt_device *device, xrt_transport transport
   return s->index ? background_create(&s->thread) : NULL;
 }
 
-static xrt_error *open_mesh(xrt_mesh *mesh, const xrt_mesh_options *o, xrt_transport given) {
+// The caller releases `*out`, even after an error.
+static xrt_error *open_mesh(xrt_client *client, const xrt_mesh_options *o, xrt_transport given,
+                            xrt_mesh **out) {
+  XRT_TRY(check_devices(client, o));
+  xrt_mesh *mesh = *out = calloc(1, sizeof *mesh + o->device_count * sizeof(seat));
+  if (!mesh) return error_out_of_memory();
+  uint64_t bytes = o->combine_bytes ? o->combine_bytes : DEFAULT_COMBINE_BYTES;
+  *mesh = (xrt_mesh){.references = 1,
+                     .client = client,
+                     .combine_bytes = bytes < INT64_MAX ? (int64_t)bytes : INT64_MAX,
+                     .lock = PTHREAD_MUTEX_INITIALIZER,
+                     .seat_count = o->device_count};
+  client_retain(client);
   if (!o->transport && !(mesh->hub = hub_create(o->device_count))) return error_out_of_memory();
   given.release = NULL; // until all has gone well
   for (size_t i = 0; i < o->device_count; i++) {
     mesh->seats[i] = (seat){.mesh = mesh, .index = i};
-    XRT_TRY(open_seat(&mesh->seats[i],
-                      o->devices ? o->devices[i] : xrt_client_device(mesh->client, i),
+    XRT_TRY(open_seat(&mesh->seats[i], o->devices ? o->devices[i] : xrt_client_device(client, i),
                       mesh->hub ? hub_transport(mesh->hub, i) : given));
   }
-  bool may_use_nccl = o->transport || (mesh->client->gpu && o->device_count > 1);
-  return may_use_nccl ? mesh_run(mesh, nccl_connect, NULL, NULL) : NULL;
+  return NULL;
 }
 
 xrt_error *xrt_mesh_create(xrt_client *client, const xrt_mesh_options *options, xrt_mesh **out) {
@@ -116,21 +157,15 @@ xrt_error *xrt_mesh_create(xrt_client *client, const xrt_mesh_options *options, 
   xrt_transport given;
   XRT_TRY(read_options(options, &o, sizeof o, "xrt_mesh_options"));
   XRT_TRY(read_options(o.transport, &given, sizeof given, "xrt_transport"));
+  if (o.transport) XRT_TRY(check_transport(&given));
   if (!o.devices && !o.device_count)
     o.device_count = o.transport ? 1 : xrt_client_device_count(client);
-  XRT_TRY(check_devices(client, &o));
-  if (o.transport) XRT_TRY(check_transport(&given, o.device_count));
 
-  xrt_mesh *mesh = calloc(1, sizeof *mesh + o.device_count * sizeof(seat));
-  if (!mesh) return error_out_of_memory();
-  uint64_t bytes = o.combine_bytes ? o.combine_bytes : DEFAULT_COMBINE_BYTES;
-  *mesh = (xrt_mesh){.references = 1,
-                     .client = client,
-                     .combine_bytes = bytes < INT64_MAX ? (int64_t)bytes : INT64_MAX,
-                     .lock = PTHREAD_MUTEX_INITIALIZER,
-                     .seat_count = o.device_count};
-  client_retain(client);
-  xrt_error *error = open_mesh(mesh, &o, given);
+  xrt_mesh *mesh = NULL;
+  xrt_error *error = open_mesh(client, &o, given, &mesh);
+  if (error && o.transport) error = transport_decline(given, error);
+  bool may_use_nccl = o.transport || (client->gpu && o.device_count > 1);
+  if (!error && may_use_nccl) error = mesh_run(mesh, nccl_connect, NULL, NULL);
   if (error) {
     xrt_mesh_release(mesh);
     return error;

@@ -40,7 +40,8 @@ struct xrt_mesh {
   int64_t combine_bytes;
   struct hub *hub; // unless the caller gave a transport
 
-  pthread_mutex_t lock; // for one task at a time, and the next three
+  pthread_mutex_t lock; // for one task at a time, and the next four
+  _Atomic pthread_t caller;
   seat_task *task;
   void *context;
   atomic_bool has_failed; // so that the others need not finish their work
@@ -55,6 +56,9 @@ struct xrt_mesh {
 // given, then runs on the caller's thread, before any other task can.
 XRT_MUST_USE xrt_error *mesh_run(xrt_mesh *mesh, seat_task *task,
                                  void (*finish)(void *context, bool has_failed), void *context);
+// Consumes the error that keeps this process from a task. The others hear of it at their first
+// meeting, and so do not wait.
+XRT_MUST_USE xrt_error *mesh_decline(xrt_mesh *mesh, xrt_error *error);
 
 // meeting.c. After an error from any of these, a task returns at once.
 
@@ -73,6 +77,9 @@ XRT_MUST_USE xrt_error *seat_send(seat *s, const xrt_message *sends, size_t send
                                   const xrt_message *receives, size_t receive_count);
 // `all` has `size` bytes for each device. This one has filled its own, and gets the rest.
 XRT_MUST_USE xrt_error *seat_share(seat *s, void *all, size_t size);
+// As mesh_decline, for a process that has failed to make its mesh. It allocates nothing.
+XRT_MUST_USE __attribute__((returns_nonnull)) xrt_error *transport_decline(xrt_transport transport,
+                                                                           xrt_error *error);
 
 // hub.c: the transport between the threads of a process
 

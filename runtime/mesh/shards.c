@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define INVALID(...) error_new(XRT_INVALID_ARGUMENT, __VA_ARGS__)
-
 // Geometry
 
 static int64_t place_of(const xrt_sharding *s, size_t device, size_t axis) {
@@ -76,10 +74,11 @@ static xrt_error *cut_up(const xrt_sharding *s, const xrt_buffer *view, xrt_host
 
 xrt_error *xrt_shard(const xrt_sharding *sharding, const xrt_host_array *given,
                      xrt_buffer **shards) {
-  if (!sharding || !given || !shards)
-    return INVALID("xrt_shard: expected a sharding, an array and a place for the shards");
+  if (!sharding || !sharding->mesh || !shards)
+    return INVALID("xrt_shard: expected a sharding and a place for the shards");
   size_t count = sharding->mesh->seat_count;
   for (size_t i = 0; i < count; i++) shards[i] = NULL;
+  if (!given) return INVALID("xrt_shard: expected an array, got NULL");
   xrt_host_array array;
   XRT_TRY(read_options(given, &array, sizeof array, "xrt_host_array"));
   if (array.release || (unsigned)array.use > XRT_HOST_BORROW_WRITABLE)
@@ -215,8 +214,10 @@ static xrt_error *gather_on_seat(seat *s, void *context) {
 
 xrt_error *xrt_unshard(const xrt_sharding *sharding, xrt_buffer *const *shards, xrt_buffer **out) {
   if (out) *out = NULL;
-  if (!sharding || !shards || !out)
-    return INVALID("xrt_unshard: expected a sharding, shards and a place for the result");
+  if (!sharding || !sharding->mesh) return INVALID("xrt_unshard: expected a sharding");
+  if (!shards || !out)
+    return mesh_decline(sharding->mesh,
+                        INVALID("xrt_unshard: expected shards and a place for the result"));
   reunion r = {sharding, shards, NULL};
   xrt_error *error = mesh_run(sharding->mesh, gather_on_seat, NULL, &r);
   if (error)

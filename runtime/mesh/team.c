@@ -7,8 +7,6 @@
 
 #include <stdlib.h>
 
-#define INVALID(...) error_new(XRT_INVALID_ARGUMENT, __VA_ARGS__)
-
 // Making
 
 static void release_team(void *thing) {
@@ -59,8 +57,6 @@ typedef struct team_call {
   const xrt_executable *whole;
   xrt_buffer *const *arguments;
   xrt_buffer **results;
-  xrt_error *refusal; // of the lists or the options; the other processes must hear of it too
-  bool is_refused;
   watch watch;
 } team_call;
 
@@ -96,11 +92,10 @@ static xrt_error *find_whole_sizes(const mesh_boundary *boundary, seat *s, team_
 }
 
 static xrt_error *run_member(seat *s, void *context) {
-  team_call *c = context;
+  const team_call *c = context;
   const team *t = c->whole->team;
   team_member *m = &t->members[s->index];
-  xrt_error *own = !c->is_refused ? take_lists(c, s, m) : s->index ? NULL : c->refusal;
-  XRT_TRY(seat_meet(s, own, t->fingerprint, 0));
+  XRT_TRY(seat_meet(s, take_lists(c, s, m), t->fingerprint, 0));
   XRT_TRY(find_whole_sizes(&t->boundary, s, m));
   int64_t count = (int64_t)t->boundary.sizes.n;
   xrt_buffer sizes = {.device = &s->client->device,
@@ -121,7 +116,7 @@ static void hand_over(void *context, bool has_failed) {
   const team_call *c = context;
   const team *t = c->whole->team;
   size_t n = t->boundary.results.n;
-  for (size_t i = 0; !c->is_refused && i < n * t->mesh->seat_count; i++) {
+  for (size_t i = 0; i < n * t->mesh->seat_count; i++) {
     xrt_buffer **own = &t->members[i / n].results[i % n];
     if (!has_failed)
       c->results[i] = *own;
@@ -131,12 +126,11 @@ static void hand_over(void *context, bool has_failed) {
   }
 }
 
-static xrt_error *check_list(const char *what, const void *list, size_t count, size_t each,
-                             size_t devices) {
-  if (count != each * devices)
-    return INVALID("expected %zu %s for each of %zu devices, got %zu in all", each, what, devices,
-                   count);
-  return count && !list ? INVALID("expected a list of %s, got NULL", what) : NULL;
+static xrt_error *check_shards(const char *what, const void *list, size_t count, size_t each,
+                               size_t devices) {
+  if (count == each * devices) return check_list(list, count, what);
+  return INVALID("expected %zu %s for each of %zu devices, got %zu in all", each, what, devices,
+                 count);
 }
 
 xrt_error *team_execute(xrt_executable *e, xrt_buffer *const *arguments, size_t argument_count,
@@ -145,18 +139,16 @@ xrt_error *team_execute(xrt_executable *e, xrt_buffer *const *arguments, size_t 
   xrt_mesh *mesh = e->team->mesh;
   xrt_execute_options o;
   xrt_error *error = read_options(options, &o, sizeof o, "xrt_execute_options");
+  if (o.done) *o.done = NULL;
   if (!error && o.observe)
     error = error_new(XRT_UNSUPPORTED, "a call on a mesh cannot be profiled");
   if (!error)
-    error = check_list("arguments", arguments, argument_count, e->program.arguments.n,
-                       mesh->seat_count);
+    error = check_shards("arguments", arguments, argument_count, e->program.arguments.n,
+                         mesh->seat_count);
   if (!error)
-    error = check_list("results", results, result_count, e->program.results.n, mesh->seat_count);
-  team_call c = {e,
-                 arguments,
-                 results,
-                 error,
-                 error != NULL,
+    error = check_shards("results", results, result_count, e->program.results.n, mesh->seat_count);
+  if (error) return mesh_decline(mesh, error);
+  team_call c = {e, arguments, results,
                  .watch = {.deadline = watch_deadline(o.timeout_nanoseconds),
                            .cancelled = &mesh->has_failed,
                            .should_stop = o.should_stop,

@@ -112,7 +112,7 @@ static xrt_error *load(xrt_client *client, saved_file *f, const xrt_compile_opti
 // The ways in
 
 static const char *fixed_option(const xrt_compile_options *o) {
-  for (size_t i = 0; o->bound && i < o->bound_count; i++)
+  for (size_t i = 0; i < o->bound_count; i++)
     if (o->bound[i]) return "bound arguments";
   if (o->batch) return "batch symbol";
   if (o->batch_sizes) return "batch sizes";
@@ -122,7 +122,7 @@ static const char *fixed_option(const xrt_compile_options *o) {
 
 static xrt_error *read_load_options(const xrt_client *client, const xrt_compile_options *given,
                                     xrt_compile_options *out) {
-  XRT_TRY(read_options(given, out, sizeof *out, "xrt_compile_options"));
+  XRT_TRY(read_compile_options(given, out));
   if (!client) return error_new(XRT_INVALID_ARGUMENT, "expected a client, got NULL");
   if (out->mesh) return error_new(XRT_UNSUPPORTED, "a saved program cannot be put on a mesh");
   if (!fixed_option(out)) return NULL;

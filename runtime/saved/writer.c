@@ -62,8 +62,7 @@ xrt_error *saved_write(saved_writer *w, const char *path) {
   bool exists = stat(path, &status) == 0;
   if (exists && !S_ISREG(status.st_mode))
     return error_new(XRT_UNAVAILABLE, "cannot write %s: it is not a regular file", path);
-  char *linked = realpath(path, NULL); // a symbolic link stays one
-  int error = write_file(w, linked ? linked : path, exists ? &status : NULL);
-  free(linked);
+  char linked[PATH_MAX]; // a symbolic link stays one
+  int error = write_file(w, realpath(path, linked) ? linked : path, exists ? &status : NULL);
   return error ? error_new(XRT_UNAVAILABLE, "cannot write %s: %s", path, strerror(error)) : NULL;
 }
