@@ -19,8 +19,8 @@ typedef struct cpu_code {
   const cpu_target *target;
   VEC(cpu_function *) functions;
   table by_stage;
-  const expr
-      *batch; // in a variant, what stands for the batch size: a constant, or a bounded symbol
+  // In a variant, what stands for the batch size: a constant, or a bounded symbol.
+  const expr *batch;
 } cpu_code;
 
 cpu_code cpu_find_functions(plan *p, const cpu_target *target);

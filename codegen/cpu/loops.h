@@ -50,9 +50,6 @@ cg_array address_in_loop(body *b, const value *load, const expr *axis);
 // A product's factor. If it is a load, perhaps converted, it is made that way and reads `lanes`
 // adjacent elements. Any other is computed at one point.
 cg_value factor_in_loop(body *b, const value *factor, const expr *axis, int lanes);
-// Passes a product's sums through its epilogue. `sums` begins with that of columns.begin, which is
-// the first of a panel.
-void store_sums(body *b, cg_array sums, range columns, const cpu_target *target);
 
 // Masked products: see masks.c. Whether the mask hides a whole tile's sums, which need not be
 // taken.

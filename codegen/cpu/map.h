@@ -5,9 +5,8 @@
 #include "kernel/cost.h"
 #include "kernel/plan.h"
 
-enum {
-  DOT_GRAIN = 16
-}; // divides the length of a product by dots, and the lanes of any target divide it
+// It divides the length of a product by dots, and the lanes of any target divide it.
+enum { DOT_GRAIN = 16 };
 
 // Rewrites the convolutions that gain by it with Winograd's algorithm, which rounds differently and
 // spreads a NaN or an infinity over a tile. It runs on stages as they were lowered.

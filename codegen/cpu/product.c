@@ -1,8 +1,7 @@
 // Matrix products. A block of rows stays in the second cache while the packed panels stream past
 // it. Each tile is summed in registers along the inner axes, in a fixed order, so an element's bits
-// do not depend on how the product is cut up. The sums then pass through the stack to one copy of
-// the epilogue, which all shapes of tile share.
-#include "codegen/cpu/loops.h"
+// do not depend on how the product is cut up.
+#include "codegen/cpu/epilogue.h"
 #include "codegen/cpu/map.h"
 #include "codegen/shared/pairs.h"
 
@@ -178,107 +177,20 @@ static void sum_rows(body *b, const product *p, range rows) {
   }
 }
 
-// `context` is the cell's sums, placed so that a column indexes them.
-static void finish_vector(body *b, void *context) {
-  cg_value column = body_index(b, b->stage->map.vector);
-  cg_value sum = cg_load(b->g, *(const cg_array *)context, column, b->lanes, (cg_value){0});
-  body_store(body_with_states(b, &sum));
-}
-
-static int epilogue_lanes(const stage *s, const cpu_target *target) {
-  return (int)min_i64(s->map.lanes, target->vector_bytes / 2);
-}
-
-void store_sums(body *b, cg_array sums, range columns, const cpu_target *target) {
-  const stage_mapping *m = &b->stage->map;
-  sums = cg_advance(b->g, sums, cg_unary(b->g, OP_NEG, columns.begin));
-  for_vectors(b, columns, expr_constant(m->vector->pool, m->lanes),
-              epilogue_lanes(b->stage, target), false, finish_vector, &sums);
-}
-
-static bool has_whole_panels(const stage_mapping *m) {
-  return expr_divide_exactly(m->vector->limit, expr_constant(m->vector->pool, m->lanes)) != NULL;
-}
-
-static range columns_of_panel(body *b) {
-  const stage_mapping *m = &b->stage->map;
-  cg_value first = body_index(b, m->first_column),
-           end = cg_add(b->g, first, cg_i64(b->g, m->lanes));
-  if (!has_whole_panels(m)) end = cg_min(b->g, end, body_index(b, m->vector->limit));
-  return (range){first, end};
-}
-
-// A tile's rows of one panel, or one row of its panels.
-typedef struct cells {
-  cg_value count, first_row, first_panel;
-  cg_value is_wide; // 1 or 0, or no value for "never"
-} cells;
-
-// Row and panel move by steps that the loop does not change, so each address costs one addition.
-static void finish_cells(body *b, const product *p, const cells *c) {
-  cg *g = b->g;
-  const stage_mapping *m = &b->stage->map;
-  cg_loop cell = cg_for(g, cg_i64(g, 0), c->count, cg_i64(g, 1));
-  cg_value down = cell.i;
-  if (c->is_wide.ref) {
-    b = body_at(b, p->panel, cg_fma(g, cell.i, c->is_wide, c->first_panel));
-    down = cg_mul(g, cell.i, cg_sub(g, cg_i64(g, 1), c->is_wide));
-  }
-  b = body_at(b, p->row, cg_add(g, c->first_row, down));
-  cg_array sums = cg_advance(g, p->sums, cg_mul(g, cell.i, cg_i64(g, m->lanes)));
-  range columns = columns_of_panel(b);
-  // A loop along the cell, though it ran once, would take more instructions than a light epilogue.
-  if (epilogue_lanes(b->stage, p->target) == m->lanes && has_whole_panels(m)) {
-    sums = cg_advance(g, sums, cg_unary(g, OP_NEG, columns.begin));
-    finish_vector(at_vector(b, columns.begin, m->lanes), &sums);
-  } else {
-    store_sums(b, sums, columns, p->target);
-  }
-  cg_end_for(g, cell);
-}
-
-// Whether the epilogue reads a stretch of each row from memory that may be far away.
-static bool is_worth_fetching(stage *s, const product *p, const value *v) {
-  if (v->kind != VALUE_LOAD || v->n_in || tensor_find(v->tensor)->is_local ||
-      tensor_is_fixed(v->tensor) || !(stage_axes_of(s, v) & stage_axis_bit(s, p->row)))
-    return false;
-  const expr *along = stage_stride(s, v->index, s->map.vector);
-  return along && expr_is(along, 1);
-}
-
-// Those lines lie a row apart, where no prefetcher looks. They can travel while the tile is summed.
-static void fetch_for_epilogue(body *b, const product *p, range rows) {
-  cg *g = b->g;
-  stage *s = b->stage;
-  value_list values = stage_values_of(s, s->stores.at[0].value), loads = {0};
-  vec_each (v, values)
-    if (is_worth_fetching(s, p, *v)) vec_push(b->arena, &loads, *v);
-  if (!loads.n) return;
-  b = body_at(b, s->map.vector, body_index(body_fork(b), s->map.first_column));
-  cg_loop row = cg_for(g, rows.begin, rows.end, cg_i64(g, 1));
-  b = body_at(b, p->row, row.i);
-  vec_each (load, loads) {
-    tensor *t = (*load)->tensor;
-    cg_value first = body_index(b, (*load)->index);
-    for (int lane = 0; lane < s->map.lanes; lane += CACHE_LINE / dtype_of(t->dtype)->bytes)
-      cg_prefetch(g, body_tensor(b, t), cg_add(g, first, cg_i64(g, lane)));
-  }
-  cg_end_for(g, row);
-}
-
 // `b` is bound to the tile's first row and panel. `wide` is a bool, or no value for "never".
 static void emit_tile(body *b, const product *p, range rows, range panels, cg_value wide) {
   cg *g = b->g;
-  cells c = {cg_sub(g, rows.end, rows.begin), rows.begin, panels.begin, {0}};
-  fetch_for_epilogue(b, p, rows);
+  summed_tile t = {
+      p->row, p->panel, rows.begin, panels.begin, cg_sub(g, rows.end, rows.begin), .sums = p->sums};
+  fetch_for_epilogue(b, p->row, rows);
   if (wide.ref) {
     cg_branch branch = cg_if(g, wide);
     sum_tile(b, p, p->panel, panels, WIDE_TILE);
     cg_else(g, &branch);
     if (p->row->limit->max > 1) sum_rows(b, p, rows);
     cg_end_if(g, branch);
-    c.count = cg_select(g, wide, cg_sub(g, panels.end, panels.begin), c.count);
-    c.is_wide = cg_convert(g, wide, XRT_I64);
+    t.count = cg_select(g, wide, cg_sub(g, panels.end, panels.begin), t.count);
+    t.is_wide = cg_convert(g, wide, XRT_I64);
   } else if (p->is_masked) {
     cg_value hidden = tile_is_masked(b, p->row, rows, columns_of_panel(b));
     cg_branch needed = cg_if(g, cg_unary(g, OP_NOT, hidden));
@@ -287,7 +199,7 @@ static void emit_tile(body *b, const product *p, range rows, range panels, cg_va
   } else {
     sum_rows(b, p, rows);
   }
-  finish_cells(b, p, &c);
+  store_tile(b, &t, p->target);
 }
 
 // With a batch, `panels` counts those of all its members.

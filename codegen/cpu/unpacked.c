@@ -1,6 +1,6 @@
 // Products that read a large right factor where it lies, once and in long runs, as weights that are
 // arguments call for. The sums of a patch of the result wait on the stack, in the first cache.
-#include "codegen/cpu/loops.h"
+#include "codegen/cpu/epilogue.h"
 #include "codegen/cpu/map.h"
 
 enum {
