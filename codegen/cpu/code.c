@@ -2,6 +2,7 @@
 
 #include "codegen/cpu/loops.h"
 #include "codegen/cpu/map.h"
+#include "codegen/shared/guard.h"
 
 #include <stdlib.h>
 
@@ -70,7 +71,8 @@ static void read_frame(body *b, const cpu_code *code, tensor_list tensors) {
   }
 }
 
-static void emit_function(cg *g, const cpu_code *code, const cpu_function *f) {
+static xrt_error *emit_function(cg *g, const cpu_code *code, const cpu_function *f) {
+  XRT_TRY(guard_expect_room(0));
   arena scratch = arena_scratch(code->plan->arena);
   cg_begin_function(g, f->name, 4);
   body b = body_open(g, f->stage, &scratch);
@@ -83,13 +85,15 @@ static void emit_function(cg *g, const cpu_code *code, const cpu_function *f) {
     emit_nest(&b, major, minor);
   cg_end_function(g);
   arena_free(&scratch);
+  return NULL;
 }
 
 xrt_error *cpu_write(const cpu_code *code, cg_output output, cg_bytes *out) {
   cg *g;
   XRT_TRY(cg_open(&code->target->machine, &g));
-  vec_each (f, code->functions) emit_function(g, code, *f);
-  xrt_error *error = cg_emit(g, output, out);
+  xrt_error *error = NULL;
+  vec_each (f, code->functions) error = error ? error : emit_function(g, code, *f);
+  if (!error) error = cg_emit(g, output, out);
   cg_close(g);
   return error;
 }
@@ -115,6 +119,13 @@ static void compile_module(void *context, size_t i, size_t worker) {
   m->errors[i] = cg_emit(m->each[i], CG_OBJECT, &m->objects->each[i]);
 }
 
+static bool have_room_at_once(const modules *m) {
+  size_t bytes = 0;
+  for (size_t i = 0; i < m->objects->count; i++)
+    bytes += cg_bytes_to_emit(m->each[i]) + GUARD_THREAD_BYTES;
+  return guard_has_room(bytes);
+}
+
 static xrt_error *compile_modules(const cpu_code *code, thread_pool *threads, modules *m) {
   size_t count = m->objects->count;
   for (size_t i = 0; i < count; i++) XRT_TRY(cg_open(&code->target->machine, &m->each[i]));
@@ -122,12 +133,12 @@ static xrt_error *compile_modules(const cpu_code *code, thread_pool *threads, mo
     size_t idlest = 0;
     for (size_t i = 1; i < count; i++) idlest = m->loads[i] < m->loads[idlest] ? i : idlest;
     m->loads[idlest] += compile_load((*f)->stage);
-    emit_function(m->each[idlest], code, *f);
+    XRT_TRY(emit_function(m->each[idlest], code, *f));
   }
-  if (count == 1)
-    compile_module(m, 0, 0);
-  else
+  if (count > 1 && have_room_at_once(m))
     thread_pool_run(threads, count, compile_module, m);
+  else
+    for (size_t i = 0; i < count; i++) compile_module(m, i, 0);
   for (size_t i = 0; i < count; i++) {
     xrt_error *error = m->errors[i];
     m->errors[i] = NULL;

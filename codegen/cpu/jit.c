@@ -1,5 +1,7 @@
 #include "codegen/cpu/jit.h"
 
+#include "codegen/shared/guard.h"
+
 #include <elf.h>
 #include <llvm-c/Core.h>
 #include <llvm-c/LLJIT.h>
@@ -16,6 +18,7 @@ struct jit {
   char *image;
   size_t size, used;
   LLVMOrcLLJITRef orc;
+  bool is_wrecked;  // see guard_run
   xrt_error *cause; // why linking failed, which ORC tells the session and not the caller
 };
 
@@ -104,6 +107,8 @@ static LLVMOrcObjectLayerRef link_into_image(void *context, LLVMOrcExecutionSess
 
 // The session
 
+enum { LINKING_FACTOR = 16 }; // bytes that it may take for each of the image's
+
 // Without this, ORC would print the error.
 static void note_cause(void *context, LLVMErrorRef error) {
   jit *j = context;
@@ -135,6 +140,7 @@ static xrt_error *describe_machine(LLVMOrcJITTargetMachineBuilderRef *out) {
 }
 
 static xrt_error *open_session(jit *j) {
+  cg_initialise();
   LLVMOrcJITTargetMachineBuilderRef machine = NULL;
   XRT_TRY(describe_machine(&machine));
   LLVMOrcLLJITBuilderRef builder = LLVMOrcCreateLLJITBuilder();
@@ -147,10 +153,10 @@ static xrt_error *open_session(jit *j) {
 
 xrt_error *jit_load(const cg_bytes *objects, size_t count, jit **out) {
   *out = NULL;
-  cg_initialise();
   jit *j = calloc(1, sizeof *j);
   if (!j) return error_out_of_memory();
   xrt_error *error = map_image(j, objects, count);
+  if (!error) error = guard_expect_room(LINKING_FACTOR * j->size);
   if (!error) error = open_session(j);
   for (size_t i = 0; i < count && !error; i++) error = add_object(j, &objects[i]);
   if (error)
@@ -160,16 +166,28 @@ xrt_error *jit_load(const cg_bytes *objects, size_t count, jit **out) {
   return error;
 }
 
+typedef struct lookup {
+  const jit *jit;
+  const char *name;
+  LLVMOrcExecutorAddress address;
+} lookup;
+
+// This is where an object is linked.
+static xrt_error *look_up(void *context) {
+  lookup *l = context;
+  return cg_llvm_error(LLVMOrcLLJITLookup(l->jit->orc, &l->address, l->name));
+}
+
 xrt_error *jit_find(jit *j, const char *name, jit_function **out) {
-  LLVMOrcExecutorAddress address = 0;
-  xrt_error *error = cg_llvm_error(LLVMOrcLLJITLookup(j->orc, &address, name));
-  _Static_assert(sizeof address == sizeof *out, "an address is a function pointer");
-  memcpy(out, &address, sizeof *out);
+  lookup l = {j, name, 0};
+  xrt_error *error = guard_run(look_up, &l, &j->is_wrecked);
+  _Static_assert(sizeof l.address == sizeof *out, "an address is a function pointer");
+  memcpy(out, &l.address, sizeof *out);
   return j->cause ? error_prefix(error, "%s", xrt_error_message(j->cause)) : error;
 }
 
 void jit_close(jit *j) {
-  if (!j || !j->orc) return;
+  if (!j || !j->orc || j->is_wrecked) return;
   LLVMConsumeError(LLVMOrcDisposeLLJIT(j->orc));
   j->orc = NULL;
   make_executable(j, j->size); // the unused end too, or it would stay a mapping apart

@@ -1,5 +1,7 @@
 #include "codegen/cpu/target.h"
 
+#include "codegen/shared/guard.h"
+
 #include <llvm-c/Core.h>
 #include <llvm-c/TargetMachine.h>
 #include <stdlib.h>
@@ -66,6 +68,7 @@ static const cpu_target *named_target(const char *name) {
 }
 
 xrt_error *cpu_target_find(const char *name, arena *a, cpu_target *out) {
+  XRT_TRY(guard_expect_room(0));
   if (!name) name = getenv("XRT_CPU_TARGET");
   bool is_named = name && *name;
   const char *features = keep(a, LLVMGetHostCPUFeatures());

@@ -1,6 +1,7 @@
 #include "codegen/gpu/code.h"
 
 #include "codegen/gpu/emit.h"
+#include "codegen/shared/guard.h"
 #include "runtime/cuda/kernel.h"
 
 _Static_assert((int)GPU_MOST_PARAMETERS <= (int)CG_MAX_KERNEL_PARAMETERS, "every launch has code");
@@ -153,7 +154,8 @@ static void emit_task(emitter *e) {
   }
 }
 
-static void emit_function(cg *g, const gpu_code *code, const gpu_task *t) {
+static xrt_error *emit_function(cg *g, const gpu_code *code, const gpu_task *t) {
+  XRT_TRY(guard_expect_room(0));
   arena scratch = arena_scratch(code->plan->arena);
   bool *writes = arena_new(&scratch, bool, t->tensors.n);
   for (size_t i = 0; i < t->tensors.n; i++) writes[i] = task_writes(t, t->tensors.at[i]);
@@ -168,13 +170,15 @@ static void emit_function(cg *g, const gpu_code *code, const gpu_task *t) {
   emit_task(&e);
   cg_end_kernel(g, e.most_shared_bytes, e.resident);
   arena_free(&scratch);
+  return NULL;
 }
 
 xrt_error *gpu_write(const gpu_code *code, cg_output output, cg_bytes *out) {
   cg *g;
   XRT_TRY(cg_open(&code->target->machine, &g));
-  vec_each (t, code->functions) emit_function(g, code, *t);
-  xrt_error *error = cg_emit(g, output, out);
+  xrt_error *error = NULL;
+  vec_each (t, code->functions) error = error ? error : emit_function(g, code, *t);
+  if (!error) error = cg_emit(g, output, out);
   cg_close(g);
   return error;
 }

@@ -23,6 +23,7 @@ struct cg {
   LLVMBuilderRef builder;
   LLVMValueRef function; // the one being built
   bool optimised;
+  bool is_wrecked;  // see guard_run
   xrt_error *error; // the first, which cg_emit returns
 };
 

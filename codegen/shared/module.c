@@ -1,5 +1,6 @@
 #include "base/sanitizer.h"
 #include "codegen/shared/cache.h"
+#include "codegen/shared/guard.h"
 #include "codegen/shared/internal.h"
 
 #include <llvm-c/Analysis.h>
@@ -24,7 +25,8 @@ enum { VERIFIES = false };
 
 enum { MAX_INTEGER_PARAMETERS = 15 };
 
-static void register_targets(void) {
+static void start_llvm(void) {
+  guard_install();
   LLVMInitializeX86TargetInfo();
   LLVMInitializeX86Target();
   LLVMInitializeX86TargetMC();
@@ -41,7 +43,7 @@ static void register_targets(void) {
 
 void cg_initialise(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, register_targets);
+  pthread_once(&once, start_llvm);
 }
 
 // Consumes a message of LLVM's.
@@ -75,6 +77,7 @@ static cg_abilities abilities_of(const cg_machine *machine) {
 
 xrt_error *cg_open(const cg_machine *machine, cg **out) {
   *out = NULL;
+  XRT_TRY(guard_expect_room(0));
   cg_initialise();
   LLVMTargetRef target;
   char *message;
@@ -102,10 +105,12 @@ xrt_error *cg_open(const cg_machine *machine, cg **out) {
 
 void cg_close(cg *g) {
   if (!g) return;
-  LLVMDisposeBuilder(g->builder);
-  LLVMDisposeModule(g->module);
-  LLVMContextDispose(g->context);
-  LLVMDisposeTargetMachine(g->target);
+  if (!g->is_wrecked) {
+    LLVMDisposeBuilder(g->builder);
+    LLVMDisposeModule(g->module);
+    LLVMContextDispose(g->context);
+    LLVMDisposeTargetMachine(g->target);
+  }
   xrt_error_release(g->error);
   free(g);
 }
@@ -197,10 +202,41 @@ static xrt_error *generate(cg *g, LLVMCodeGenFileType type, cg_bytes *out) {
   return error;
 }
 
+typedef struct emission {
+  cg *g;
+  cg_output output;
+  cg_bytes *out;
+} emission;
+
+static xrt_error *run_llvm(void *context) {
+  const emission *e = context;
+  XRT_TRY(optimise(e->g));
+  if (e->output == CG_LLVM_IR) return print_ir(e->g, e->out);
+  return generate(e->g, e->output == CG_OBJECT ? LLVMObjectFile : LLVMAssemblyFile, e->out);
+}
+
 static xrt_error *emit(cg *g, cg_output output, cg_bytes *out) {
-  XRT_TRY(optimise(g));
-  if (output == CG_LLVM_IR) return print_ir(g, out);
-  return generate(g, output == CG_OBJECT ? LLVMObjectFile : LLVMAssemblyFile, out);
+  return guard_run(run_llvm, &(emission){g, output, out}, &g->is_wrecked);
+}
+
+static size_t instructions_in(LLVMValueRef function) {
+  size_t count = 0;
+  for (LLVMBasicBlockRef b = LLVMGetFirstBasicBlock(function); b; b = LLVMGetNextBasicBlock(b))
+    for (LLVMValueRef i = LLVMGetFirstInstruction(b); i; i = LLVMGetNextInstruction(i)) count++;
+  return count;
+}
+
+// LLVM compiles one function at a time, and keeps only the output of each. The figures are several
+// times the most that has been measured.
+size_t cg_bytes_to_emit(const cg *g) {
+  enum { WHILE_COMPILED = 32 << 10, AFTERWARDS = 2 << 10 }; // for each instruction
+  size_t all = 0, most = 0;
+  for (LLVMValueRef f = LLVMGetFirstFunction(g->module); f; f = LLVMGetNextFunction(f)) {
+    size_t count = instructions_in(f);
+    all += count;
+    most = count > most ? count : most;
+  }
+  return most * WHILE_COMPILED + all * AFTERWARDS;
 }
 
 // The cache
@@ -235,6 +271,7 @@ static int64_t thread_microseconds(void) {
 xrt_error *cg_emit(cg *g, cg_output output, cg_bytes *out) {
   enum { WORTH_KEEPING = 2000 }; // microseconds; a quicker compile would notice the writing
   *out = (cg_bytes){0};
+  XRT_TRY(guard_expect_room(cg_bytes_to_emit(g)));
   cache c;
   bool is_final = output == (g->can.is_gpu ? CG_ASSEMBLY : CG_OBJECT);
   cg_bytes key = is_final && !g->error && cache_find(&c) ? cache_key(g, output) : (cg_bytes){0};

@@ -23,6 +23,8 @@ typedef enum cg_output { CG_OBJECT, CG_ASSEMBLY, CG_LLVM_IR } cg_output;
 XRT_MUST_USE xrt_error *cg_open(const cg_machine *machine, cg **out);
 // Runs the short pipeline, once, and writes the module out.
 XRT_MUST_USE xrt_error *cg_emit(cg *g, cg_output output, cg_bytes *out);
+// A generous guess at the memory which that takes.
+size_t cg_bytes_to_emit(const cg *g);
 void cg_close(cg *g);
 
 // Registers LLVM's targets, the first time. cg_open calls it.
