@@ -92,10 +92,12 @@ static xrt_error *make_zeros(arena *a, const import_argument *argument, stored_a
 static xrt_error *fill_buffers(loaded_weights *w, xrt_device *device, import_arguments arguments,
                                wanted_argument *found) {
   for (size_t i = 0; i < arguments.n; i++) {
-    if (found[i].weight)
+    if (found[i].weight) {
       XRT_TRY(check_type(&w->arena, &arguments.at[i], &found[i], i));
-    else if (!found[i].is_bound && goes_with_its_tree(arguments, found, i))
+      XRT_TRY(weights_read(&found[i], &w->arena));
+    } else if (!found[i].is_bound && goes_with_its_tree(arguments, found, i)) {
       XRT_TRY(make_zeros(&w->arena, &arguments.at[i], &found[i].array));
+    }
     if (found[i].array.dtype) XRT_TRY(lend(w, device, &found[i].array, &w->buffers.at[i]));
   }
   return NULL;
@@ -113,7 +115,7 @@ static xrt_error *bind_arguments(loaded_weights *w, xrt_device *device, import_a
       found[i] =
           (wanted_argument){arguments.at[i].name, arguments.at[i].dtype, .is_bound = given != NULL};
   }
-  XRT_TRY(weights_match(w->files.at, w->files.n, found, arguments.n, &w->arena));
+  XRT_TRY(weights_match(w->files.at, w->files.n, found, arguments.n, &w->reserve));
   return fill_buffers(w, device, arguments, found);
 }
 

@@ -3,9 +3,6 @@
 #include "runtime/strided.h"
 #include "weights/weights.h"
 
-#include <inttypes.h>
-#include <string.h>
-
 static const char *plural(size_t n) { return n == 1 ? "" : "s"; }
 
 xrt_error *array_check_size(const stored_array *array) {
@@ -44,12 +41,16 @@ static void copy_in_order(char *to, const stored_array *array) {
                array->is_column_major ? strides : NULL);
 }
 
-xrt_error *array_normalise(stored_array *array, xrt_dtype wanted, arena *a) {
+xrt_error *array_settle_type(stored_array *array, xrt_dtype wanted) {
   // Were any type of the right size accepted, bfloat16 items would pass for float16.
   if (!array->dtype && (!npy_is_raw(wanted) || xrt_dtype_size(wanted) != array->item_size))
     return BAD_FILE("expected %s, got raw items of %zu byte%s", xrt_dtype_name(wanted),
                     array->item_size, plural(array->item_size));
   if (!array->dtype) array->dtype = wanted;
+  return NULL;
+}
+
+xrt_error *array_normalise(stored_array *array, arena *a) {
   int bits = dtype_of(array->dtype)->bits;
   if (!array->is_column_major && !array->is_swapped && bits >= 8 &&
       (uintptr_t)array->items % xrt_dtype_size(dtype_part(array->dtype)) == 0)

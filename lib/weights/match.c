@@ -165,14 +165,16 @@ static xrt_error *check_used(const matcher *m, const weights_file *f) {
                   f->weights.at[0].name, example);
 }
 
-static xrt_error *read_weight(wanted_argument *argument, arena *kept) {
-  const weights_file *f = argument->file;
-  xrt_error *error = f->find(f, argument->weight, kept, &argument->array);
-  if (!error) error = array_normalise(&argument->array, argument->dtype, kept);
-  return error_prefix(error, "%s: '%s'", f->path, argument->weight->name);
+static xrt_error *of_weight(xrt_error *error, const wanted_argument *argument) {
+  return error_prefix(error, "%s: '%s'", argument->file->path, argument->weight->name);
 }
 
-static xrt_error *match(matcher *m, const weights_file *files, size_t file_count, arena *kept) {
+static xrt_error *describe_weight(wanted_argument *argument) {
+  XRT_TRY(argument->file->find(argument->file, argument->weight, &argument->array));
+  return array_settle_type(&argument->array, argument->dtype);
+}
+
+static xrt_error *match(matcher *m, const weights_file *files, size_t file_count) {
   m->paths = arena_new(&m->scratch, const char *, m->count);
   for (size_t i = 0; i < m->count; i++)
     m->paths[i] = m->arguments[i].name ? path_of(m, m->arguments[i].name) : "";
@@ -182,16 +184,22 @@ static xrt_error *match(matcher *m, const weights_file *files, size_t file_count
   for (size_t i = 0; i < file_count; i++) XRT_TRY(check_used(m, &files[i]));
   for (wanted_argument *a = m->arguments; a < m->arguments + m->count; a++) {
     if (a->is_bound) a->weight = NULL;
-    if (a->weight) XRT_TRY(read_weight(a, kept));
+    if (a->weight) XRT_TRY(of_weight(describe_weight(a), a));
   }
   return NULL;
 }
 
 xrt_error *weights_match(const weights_file *files, size_t file_count, wanted_argument *arguments,
-                         size_t count, arena *kept) {
-  matcher m = {.scratch = arena_scratch(kept), .arguments = arguments, .count = count};
+                         size_t count, reserve *r) {
+  matcher m = {.scratch = {.reserve = r}, .arguments = arguments, .count = count};
   m.offers.arena = &m.scratch;
-  xrt_error *error = match(&m, files, file_count, kept);
+  xrt_error *error = match(&m, files, file_count);
   arena_free(&m.scratch);
   return error;
+}
+
+xrt_error *weights_read(wanted_argument *argument, arena *kept) {
+  const weights_file *f = argument->file;
+  xrt_error *error = f->fetch ? f->fetch(f, argument->weight, kept, &argument->array) : NULL;
+  return of_weight(error ? error : array_normalise(&argument->array, kept), argument);
 }

@@ -10,9 +10,10 @@ typedef struct wanted_argument {
   // What is found:
   const weights_file *file;
   const weight *weight;
-  stored_array array; // normalised
+  stored_array array; // whose items are for weights_read to give
 } wanted_argument;
 
-// What must be copied to be read goes in `kept`.
 XRT_MUST_USE xrt_error *weights_match(const weights_file *files, size_t file_count,
-                                      wanted_argument *arguments, size_t count, arena *kept);
+                                      wanted_argument *arguments, size_t count, reserve *r);
+// Gives a matched argument its items, normalised. What must be copied for that goes in `kept`.
+XRT_MUST_USE xrt_error *weights_read(wanted_argument *argument, arena *kept);

@@ -144,10 +144,12 @@ static xrt_error *find_header(const char *file, size_t size, scanner *out) {
   if (major < 1 || major > 3 || minor != 0)
     return BAD_FILE("expected .npy version 1.0, 2.0 or 3.0, got %d.%d", major, minor);
 
-  size_t start = LENGTH_OFFSET + (major == 1 ? 2 : 4), length = 0;
+  size_t start = LENGTH_OFFSET + (major == 1 ? 2 : 4);
   if (size < start) return BAD_FILE("truncated in its header");
-  for (size_t i = start; i > LENGTH_OFFSET; i--) length = length << 8 | bytes[i - 1];
+  size_t length = little_endian(file + LENGTH_OFFSET, start - LENGTH_OFFSET);
   if (size - start < length) return BAD_FILE("truncated in its header");
+  if (length > NPY_MAX_HEADER)
+    return BAD_FILE("expected a header of at most %d bytes, got %zu", NPY_MAX_HEADER, length);
   *out = (scanner){file + start, file + start + length};
   return NULL;
 }
@@ -170,7 +172,8 @@ xrt_error *npy_parse(const char *bytes, size_t size, stored_array *out) {
 
 static xrt_error *copy_array(xrt_device *device, stored_array *array, xrt_dtype raw, arena *a,
                              xrt_buffer **out) {
-  XRT_TRY(array_normalise(array, raw, a));
+  XRT_TRY(array_settle_type(array, raw));
+  XRT_TRY(array_normalise(array, a));
   xrt_host_array host = {.struct_size = sizeof host,
                          .data = array->items,
                          .dtype = array->dtype,

@@ -4,6 +4,7 @@
 #include "weights/weights.h"
 
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #define ZLIB_CONST
 #include <zlib.h>
@@ -30,24 +31,23 @@ static const char *record_at(const weights_file *f, uint64_t offset, const char 
 
 // Members
 
-// zlib counts in 32 bits, so it is fed a part at a time.
-static xrt_error *inflate_all(const char *packed, const member *m, char *out) {
+// Inflates the first `size` bytes. zlib counts in 32 bits, so it is fed a part at a time.
+static xrt_error *inflate_start(const char *packed, const member *m, char *out, size_t size) {
   z_stream z = {.next_in = (const Bytef *)packed, .next_out = (Bytef *)out};
   if (inflateInit2(&z, -MAX_WBITS) != Z_OK) return error_out_of_memory();
   int status = Z_OK;
   while (status == Z_OK) {
     z.avail_in = (uInt)min_i64((int64_t)(m->packed_size - z.total_in), INT_MAX);
-    z.avail_out = (uInt)min_i64((int64_t)(m->size - z.total_out), INT_MAX);
+    z.avail_out = (uInt)min_i64((int64_t)(size - z.total_out), INT_MAX);
     status = inflate(&z, Z_NO_FLUSH);
   }
-  bool is_whole = status == Z_STREAM_END && z.total_out == m->size;
+  bool is_right = z.total_out == size && (status == Z_STREAM_END) == (size == m->size);
   inflateEnd(&z);
   if (status == Z_MEM_ERROR) return error_out_of_memory();
-  return is_whole ? NULL : damaged("data that inflates to its stated size");
+  return is_right ? NULL : damaged("data that inflates to its stated size");
 }
 
-static xrt_error *find_member(const weights_file *f, const weight *w, arena *a, stored_array *out) {
-  const member *m = w->entry;
+static xrt_error *locate(const weights_file *f, const member *m, const char **packed) {
   if (m->is_encrypted || (m->method != STORED && m->method != DEFLATED))
     return error_new(XRT_UNSUPPORTED, "it is encrypted, or compressed other than by deflate");
   const char *header = record_at(f, m->offset, "PK\3\4", MEMBER_HEADER);
@@ -57,15 +57,38 @@ static xrt_error *find_member(const weights_file *f, const weight *w, arena *a, 
   if (start > f->size || m->packed_size > f->size - start ||
       m->size > m->packed_size * (m->method == STORED ? 1 : MOST_INFLATION))
     return damaged("a member of its stated size");
-  const char *bytes = f->bytes + start;
+  *packed = f->bytes + start;
+  return NULL;
+}
+
+static xrt_error *find_member(const weights_file *f, const weight *w, stored_array *out) {
+  const member *m = w->entry;
+  const char *packed = NULL;
+  XRT_TRY(locate(f, m, &packed));
+  if (m->method == STORED) return npy_parse(packed, m->size, out);
+  size_t size = (size_t)min_i64((int64_t)m->size, NPY_START_BYTES);
+  char *start = malloc(size + 1);
+  xrt_error *error = start ? inflate_start(packed, m, start, size) : error_out_of_memory();
+  if (!error) error = npy_parse(start, m->size, out);
+  out->items = NULL;
+  free(start);
+  return error;
+}
+
+static xrt_error *fetch_member(const weights_file *f, const weight *w, arena *a,
+                               stored_array *array) {
+  const member *m = w->entry;
+  const char *bytes = NULL;
+  XRT_TRY(locate(f, m, &bytes));
   if (m->method == DEFLATED) {
     char *inflated = arena_try_alloc(a, m->size);
     if (!inflated) return error_out_of_memory();
-    XRT_TRY(inflate_all(bytes, m, inflated));
+    XRT_TRY(inflate_start(bytes, m, inflated, m->size));
     bytes = inflated;
   }
-  if (crc32_z(0, (const Bytef *)bytes, m->size) != m->checksum) return damaged("another checksum");
-  return npy_parse(bytes, m->size, out);
+  array->items = bytes + (m->size - array->size);
+  return crc32_z(0, (const Bytef *)bytes, m->size) == m->checksum ? NULL
+                                                                  : damaged("another checksum");
 }
 
 // The directory
@@ -129,6 +152,7 @@ xrt_error *npz_list(weights_file *f, arena *a) {
     add_member(f, entry, name_size, extra_size, a);
   }
   f->find = find_member;
+  f->fetch = fetch_member;
   if (f->weights.n) return NULL;
   return BAD_FILE("the archive holds no .npy file. Save a PyTorch checkpoint as .safetensors");
 }

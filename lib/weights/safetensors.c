@@ -50,8 +50,7 @@ static bool read_numbers(const cJSON *entry, const char *field, int64_t *out, si
   return true;
 }
 
-static xrt_error *find_tensor(const weights_file *f, const weight *w, arena *a, stored_array *out) {
-  (void)a;
+static xrt_error *find_tensor(const weights_file *f, const weight *w, stored_array *out) {
   const char *type = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(w->entry, "dtype"));
   int64_t ends[2];
   size_t n_ends = 0;

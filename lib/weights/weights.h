@@ -26,7 +26,10 @@ struct weights_file {
   const char *bytes;
   size_t size;
   VEC(weight) weights;
-  xrt_error *(*find)(const weights_file *f, const weight *w, arena *a, stored_array *out);
+  // The first gives all of an array but perhaps its items. Those are then fetched only if they are
+  // of use, as a small archive may inflate to a great many. The second may be NULL.
+  xrt_error *(*find)(const weights_file *f, const weight *w, stored_array *out);
+  xrt_error *(*fetch)(const weights_file *f, const weight *w, arena *a, stored_array *array);
   struct cJSON *header;
 };
 
@@ -42,9 +45,11 @@ void weights_close(weights_file *f);
 
 // Checks that `size` is what the type and the dims take.
 XRT_MUST_USE xrt_error *array_check_size(const stored_array *array);
-// Makes the items dense, row-major and aligned, in the host's byte order, in `a` unless they are so
-// already. Raw items are taken for `wanted`.
-XRT_MUST_USE xrt_error *array_normalise(stored_array *array, xrt_dtype wanted, arena *a);
+// Raw items are taken for `wanted`, if they can be.
+XRT_MUST_USE xrt_error *array_settle_type(stored_array *array, xrt_dtype wanted);
+// After that, makes the items dense, row-major and aligned, in the host's byte order, in `a` unless
+// they are so already.
+XRT_MUST_USE xrt_error *array_normalise(stored_array *array, arena *a);
 
 static inline uint64_t little_endian(const char *at, size_t width) {
   uint64_t value = 0;
@@ -56,6 +61,8 @@ static inline uint64_t little_endian(const char *at, size_t width) {
 
 // npy.c, npz.c and safetensors.c
 
+enum { NPY_START_BYTES = 12 + NPY_MAX_HEADER };
+// It reads no more than the first NPY_START_BYTES.
 XRT_MUST_USE xrt_error *npy_parse(const char *bytes, size_t size, stored_array *out);
 // Whether NumPy saves the type as raw items.
 bool npy_is_raw(xrt_dtype dtype);

@@ -229,10 +229,20 @@ xrt_error *write_program(saved_writer *w, program *p, const char *target) {
   return codec_end_writing(c, SECTION_CODE, CODE_FORMAT, target);
 }
 
+// Checks what loading relies on. The rest is trusted when it is called, as the machine code is.
+static bool can_be_loaded(const program *p) {
+  vec_each (call, p->calls)
+    if (!call->name || !call->place) return false;
+  size_t code_bytes = 0;
+  vec_each (code, p->code)
+    vec_each (object, code->objects) code_bytes += object->data ? object->size : 0;
+  return p->function_count <= code_bytes;
+}
+
 xrt_error *read_program(const saved_file *f, size_t section, arena *a, program *out) {
   codec reader = codec_for_reading(f, section, a), *c = &reader;
   PART(*out, describe_program);
   XRT_TRY(codec_end_reading(c));
   list_kernels(out, &out->steps, a);
-  return NULL;
+  return can_be_loaded(out) ? NULL : saved_damage("its program is malformed");
 }

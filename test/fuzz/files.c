@@ -50,16 +50,17 @@ static xrt_error *use_array(const fuzz_input *in, const stored_array *array, are
 
 static xrt_error *use_weights(const fuzz_input *in, const weights_file *f, arena *a) {
   vec_each (w, f->weights) {
-    stored_array array;
-    XRT_TRY(f->find(f, w, a, &array));
-    XRT_TRY(array_normalise(&array, XRT_BF16, a));
-    XRT_TRY(use_array(in, &array, a));
+    wanted_argument one = {.file = f, .weight = w};
+    XRT_TRY(f->find(f, w, &one.array));
+    XRT_TRY(array_settle_type(&one.array, XRT_BF16));
+    XRT_TRY(weights_read(&one, a));
+    XRT_TRY(use_array(in, &one.array, a));
   }
   wanted_argument wanted[] = {{"params['dense'][0]['w']", .dtype = XRT_F32},
                               {"params['dense'][0].b", .dtype = XRT_BF16},
                               {"w", .dtype = XRT_F32},
                               {NULL, .dtype = XRT_I8}};
-  return weights_match(f, 1, wanted, COUNT_OF(wanted), a);
+  return weights_match(f, 1, wanted, COUNT_OF(wanted), NULL);
 }
 
 // The bytes are read where they lie, as the sanitizer does not see the end of a mapped file.
