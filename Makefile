@@ -22,6 +22,8 @@ SONAME := libxrt.so.1
 VENV := $(BUILD)/venv
 # A make that was given no -j still builds in parallel.
 SUBMAKE = $(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
+# The same for targets that are files, without a line for each that is up to date.
+MAKE_FILES = $(SUBMAKE) $(if $(V),,--silent)
 Q := $(if $(V),,@)
 # Tests and benchmarks neither use nor fill the compile cache in the user's home.
 export XRT_CACHE_DIR :=

@@ -6,18 +6,18 @@ RUNTIMES := $(BUILD)/libxrt_runtime.so $(BUILD)/libxrt_runtime.a
 
 all: ## build the libraries and the command; installs nothing
 	@tools/packages check build
-	@+$(SUBMAKE) $(BUILD)/libxrt.so $(BUILD)/xrt $(RUNTIMES) compile_commands.json
+	@+$(MAKE_FILES) $(BUILD)/libxrt.so $(BUILD)/xrt $(RUNTIMES) compile_commands.json
 
 runtime: ## build the small runtime alone, which needs no LLVM
 	@tools/packages check runtime
-	@+$(SUBMAKE) $(RUNTIMES)
+	@+$(MAKE_FILES) $(RUNTIMES)
 
 install: all ## install the header, the libraries, the command, and files for pkg-config and CMake
-	@+$(SUBMAKE) $(BUILD)/xrt-installed
+	@+$(MAKE_FILES) $(BUILD)/xrt-installed
 	@tools/install/install $(BUILD) '$(DESTDIR)' '$(PREFIX)' '$(LIBDIR)'
 
 hosts: all ## build the programs in examples/ and bench/
-	@+$(SUBMAKE) $(HOSTS)
+	@+$(MAKE_FILES) $(HOSTS)
 
 $(BUILD)/compile.flags: FORCE
 	$(call record,$(CC) $(LANGUAGE) $(CODE) $(LLVM_INCLUDE))
@@ -78,7 +78,7 @@ $(filter-out $(SMALL_HOSTS),$(HOSTS)): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/lib
 
 demo: ## compile a model once and run it at several batch sizes; installs what is missing
 	@tools/packages install build
-	@+$(SUBMAKE) hosts
+	@+$(MAKE_FILES) hosts
 	@$(BUILD)/examples/demo examples/classifier.mlir
 
 compile_command = {"directory": "$(CURDIR)", "file": "$(1)", \

@@ -4,10 +4,10 @@
 
 mpi: all ## build libxrt_mpi, the transport over MPI
 	@tools/packages check mpi
-	@+$(SUBMAKE) $(BUILD)/libxrt_mpi.so
+	@+$(MAKE_FILES) $(BUILD)/libxrt_mpi.so
 
 mpi-hosts: mpi ## build the programs in examples/mpi and bench/mpi
-	@+$(SUBMAKE) $(MPI_HOSTS)
+	@+$(MAKE_FILES) $(MPI_HOSTS)
 
 install-mpi: install mpi ## install libxrt_mpi and its header as well
 	$(Q)install -m 644 include/xrt_mpi.h '$(DESTDIR)$(PREFIX)/include'
