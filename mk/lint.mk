@@ -1,16 +1,19 @@
 # Layout and linters.
 
-.PHONY: lint lint-layout lint-c lint-python format
+.PHONY: lint lint-layout lint-layers lint-c lint-python format
 
 FORMATTED = $(C_SOURCES) $(EXTENSION_SOURCES) $(HEADERS) $(wildcard test/cuda/*declarations.c)
 PYTHON_INCLUDE = $(shell python3 -c "import sysconfig; print(sysconfig.get_path('include'))")
 
-lint: ## check the layout and run clang-tidy, ruff and mypy
+lint: ## check the layout and the layers, and run clang-tidy, ruff and mypy
 	@tools/packages check build test mpi
-	@+$(SUBMAKE) --keep-going lint-layout lint-c lint-python
+	@+$(SUBMAKE) --keep-going lint-layout lint-layers lint-c lint-python
 
 lint-layout:
 	$(Q)clang-format --dry-run --Werror $(FORMATTED)
+
+lint-layers:
+	$(Q)tools/check-layers
 
 lint-c: $(addprefix tidy/,$(C_SOURCES) $(EXTENSION_SOURCES))
 

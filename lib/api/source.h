@@ -1,7 +1,7 @@
 // A program as it was read, before any pass.
 #pragma once
 
-#include "import/import.h"
+#include "graph/read.h"
 
 typedef struct source {
   reserve reserve;

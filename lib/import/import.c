@@ -1,7 +1,6 @@
 // The way from a program's bytes to a graph, and the signature of its entry function.
 #include "import/import.h"
 
-#include "graph/json.h"
 #include "import/export.h"
 #include "import/translate.h"
 
@@ -167,21 +166,9 @@ static mlir_reader *reader_for(const void *program, size_t size) {
   return mlir_is_export(program, size) ? mlir_read_export : mlir_parse_text;
 }
 
-static bool is_json(const void *program, size_t size) {
-  return !mlir_is_export(program, size) && graph_is_json(program, size);
-}
-
-static xrt_error *check_size(const ir_graph *g, size_t size) {
-  if (size <= PROGRAM_MAX_BYTES) return NULL;
-  return error_new(XRT_UNSUPPORTED, "%s: expected a program of at most 64 GiB, got %zu bytes",
-                   g->name, size);
-}
-
 xrt_error *import_program(ir_graph *g, const void *program, size_t size,
                           const import_options *options) {
   static const import_options defaults = {0};
-  XRT_TRY(check_size(g, size));
-  if (is_json(program, size)) return graph_import_json(g, program, size, options);
   arena scratch = arena_scratch(&g->arena);
   mlir_module module;
   mlir_reader *reader = reader_for(program, size);
@@ -192,21 +179,6 @@ xrt_error *import_program(ir_graph *g, const void *program, size_t size,
 }
 
 // The signature alone
-
-// A parameter's label is its place.
-static void list_parameters(ir_graph *g, import_arguments *out) {
-  for (size_t i = 0; i < g->main->parameters.n; i++) {
-    const ir_node *n = g->main->parameters.at[i];
-    bool is_pair = g->complex_parameters.at[i];
-    int64_t *dims = arena_new(&g->arena, int64_t, ir_rank(n));
-    for (int k = 0; k < ir_rank(n); k++)
-      dims[k] = expr_is_constant(ir_dim(n, k)) ? ir_dim(n, k)->value : -1;
-    xrt_dtype dtype = dtype_whole(ir_dtype(n), is_pair);
-    vec_push(
-        &g->arena, out,
-        (import_argument){n->location.file, dtype, (size_t)ir_rank(n) - is_pair, .dims = dims});
-  }
-}
 
 // With symbolic sizes, JAX's @main only checks them, and the names are in the function that it
 // calls. NOLINTNEXTLINE(misc-no-recursion): `calls` limits it
@@ -244,12 +216,6 @@ static void list_arguments(translator *t, const mlir_op *entry, import_arguments
 }
 
 xrt_error *import_signature(ir_graph *g, const void *program, size_t size, import_arguments *out) {
-  XRT_TRY(check_size(g, size));
-  if (is_json(program, size)) {
-    XRT_TRY(import_program(g, program, size, NULL));
-    list_parameters(g, out);
-    return NULL;
-  }
   mlir_module module;
   XRT_TRY(reader_for(program, size)(g->name, program, size, &g->arena, &g->arena, &module));
   ir_builder b;

@@ -18,8 +18,8 @@ typedef struct import_options {
 } import_options;
 
 // Fills an empty graph, with equal symbols merged. `program` is StableHLO text, a portable
-// artifact, a serialised JAX export or a JSON graph, and its first bytes tell which. The graph
-// keeps no pointer into `program`.
+// artifact or a serialised JAX export, and its first bytes tell which. The graph keeps no pointer
+// into `program`.
 XRT_MUST_USE xrt_error *import_program(ir_graph *g, const void *program, size_t size,
                                        const import_options *options);
 
