@@ -18,21 +18,13 @@ static const ir_node *product(ir_builder *b, const ir_node *x, const ir_node *w)
   return ir_dot(b, x, w, axes, XRT_F32);
 }
 
-static const ir_node *softmax(ir_builder *b, const ir_node *x) {
-  ir_axes last = AXES((int8_t)(ir_rank(x) - 1)), others = ir_axes_range(0, ir_rank(x) - 1);
-  const ir_node *peak = ir_broadcast(b, sketch_reduce(b, OP_MAX, x, last), &x->type->dims, others);
-  const ir_node *e = ir_unary(b, OP_EXP, ir_binary(b, OP_SUB, x, peak));
-  return ir_binary(b, OP_DIV, e,
-                   ir_broadcast(b, sketch_reduce(b, OP_ADD, e, last), &x->type->dims, others));
-}
-
 // Models
 
 static void classifier(ir_builder *b, const expr *batch, const expr *length) {
   (void)length;
   const ir_node *x = sketch_input(b, XRT_F32, EXPRS(batch, ir_int(b, 70)));
   x = ir_unary(b, OP_TANH, product(b, x, model_weights(b, SIZES(70, 200))));
-  finish(b, softmax(b, product(b, x, model_weights(b, SIZES(200, 37)))));
+  finish(b, model_softmax(b, product(b, x, model_weights(b, SIZES(200, 37)))));
 }
 
 static void attention(ir_builder *b, const expr *batch, const expr *length) {
@@ -41,8 +33,8 @@ static void attention(ir_builder *b, const expr *batch, const expr *length) {
     qkv[i] = sketch_input(b, XRT_F32, EXPRS(batch, length, ir_int(b, 24)));
   const ir_node *scores =
       ir_dot(b, qkv[0], qkv[1], (ir_dot_axes){AXES(0), AXES(0), AXES(2), AXES(2)}, XRT_F32);
-  finish(b, ir_dot(b, softmax(b, scores), qkv[2], (ir_dot_axes){AXES(0), AXES(0), AXES(2), AXES(1)},
-                   XRT_F32));
+  finish(b, ir_dot(b, model_softmax(b, scores), qkv[2],
+                   (ir_dot_axes){AXES(0), AXES(0), AXES(2), AXES(1)}, XRT_F32));
 }
 
 // relu(x + convolution(x)), with the image's size kept.

@@ -3,18 +3,8 @@
 
 #include "test/cuda/fixture.h"
 
-static inline int open_cpu(void **state) {
-  *state = new_client("cpu", 2);
-  return 0;
-}
-
 static inline int open_reference(void **state) {
   *state = new_client("reference", 1);
-  return 0;
-}
-
-static inline int close_host(void **state) {
-  xrt_client_release(*state);
   return 0;
 }
 

@@ -223,14 +223,6 @@ static void pairs_take_one_instruction_where_there_is_one(void **state) {
 
 // Masks
 
-static const ir_node *softmax(ir_builder *b, const ir_node *x) {
-  ir_axes last = AXES((int8_t)(ir_rank(x) - 1)), others = ir_axes_range(0, ir_rank(x) - 1);
-  const ir_node *peak = ir_broadcast(b, sketch_reduce(b, OP_MAX, x, last), &x->type->dims, others);
-  const ir_node *e = ir_unary(b, OP_EXP, ir_binary(b, OP_SUB, x, peak));
-  return ir_binary(b, OP_DIV, e,
-                   ir_broadcast(b, sketch_reduce(b, OP_ADD, e, last), &x->type->dims, others));
-}
-
 static void attend(ir_builder *b, const expr *batch, const expr *length, bool looks_back) {
   const ir_node *qkv[3];
   for (int i = 0; i < 3; i++) qkv[i] = sketch_input(b, XRT_F32, EXPRS(batch, length, ir_int(b, 8)));
@@ -240,8 +232,8 @@ static void attend(ir_builder *b, const expr *batch, const expr *length, bool lo
   const ir_node *is_later = ir_binary(b, OP_LT, ir_iota(b, square, 1), ir_iota(b, square, 2));
   scores = looks_back ? ir_select(b, is_later, f32(b, -INFINITY), scores)
                       : ir_select(b, is_later, scores, f32(b, -1e30));
-  finish(b, ir_dot(b, softmax(b, scores), qkv[2], (ir_dot_axes){AXES(0), AXES(0), AXES(2), AXES(1)},
-                   XRT_F32));
+  finish(b, ir_dot(b, model_softmax(b, scores), qkv[2],
+                   (ir_dot_axes){AXES(0), AXES(0), AXES(2), AXES(1)}, XRT_F32));
 }
 
 static void causal(ir_builder *b, const expr *batch, const expr *length) {
@@ -274,7 +266,7 @@ static void masked_work_is_skipped_exactly(void **state) {
 
 static void rows_softmax(ir_builder *b, const expr *batch, const expr *length) {
   (void)length;
-  finish(b, softmax(b, rows_of(b, batch, 100)));
+  finish(b, model_softmax(b, rows_of(b, batch, 100)));
 }
 
 // Rows that reach into the subnormals, and rows with an infinity or a NaN.

@@ -65,6 +65,24 @@ static inline xrt_client *new_client(const char *name, size_t threads) {
   return client;
 }
 
+// A setup and a teardown, for a test whose state is its client.
+static inline int open_cpu(void **state) {
+  *state = new_client("cpu", 2);
+  return 0;
+}
+
+static inline int close_host(void **state) {
+  xrt_client_release(*state);
+  return 0;
+}
+
+static inline xrt_executable *compile_text(xrt_client *client, const char *source,
+                                           const xrt_compile_options *options) {
+  xrt_executable *e;
+  assert_ok(xrt_compile(client, source, strlen(source), options, &e));
+  return e;
+}
+
 static inline xrt_host_array host_array(xrt_dtype dtype, size_t rank, const int64_t *dims,
                                         const void *data) {
   return (xrt_host_array){.struct_size = sizeof(xrt_host_array),

@@ -289,7 +289,7 @@ static bool compile_sines(xrt_client *client, int length, float factor) {
       from_host(client, host_array(XRT_F32, SHAPE(length), &factor), XRT_HOST_COPY, DIMS(0));
   xrt_buffer *x =
       from_host(client, host_array(XRT_F32, SHAPE(length), FLOATS(0)), XRT_HOST_COPY, DIMS(0));
-  xrt_executable *e = compile(client, source, OPTIONS(.bound = &w, .bound_count = 1));
+  xrt_executable *e = compile_text(client, source, OPTIONS(.bound = &w, .bound_count = 1));
   xrt_buffer *y = NULL;
   assert_ok(xrt_execute(e, &x, 1, &y, 1, NULL));
   assert_true(((float *)xrt_buffer_data(y))[length - 1] == factor);

@@ -20,24 +20,7 @@ static const char LAYER[] =
   (&(xrt_compile_options){.struct_size = sizeof(xrt_compile_options), __VA_ARGS__})
 #define HOW(...) (&(xrt_execute_options){.struct_size = sizeof(xrt_execute_options), __VA_ARGS__})
 
-static inline int open_cpu(void **state) {
-  *state = new_client("cpu", 2);
-  return 0;
-}
-
-static inline int close_cpu(void **state) {
-  xrt_client_release(*state);
-  return 0;
-}
-
-#define CPU_TEST(name) cmocka_unit_test_setup_teardown(name, open_cpu, close_cpu)
-
-static inline xrt_executable *compile(xrt_client *client, const char *source,
-                                      const xrt_compile_options *options) {
-  xrt_executable *e;
-  assert_ok(xrt_compile(client, source, strlen(source), options, &e));
-  return e;
-}
+#define CPU_TEST(name) cmocka_unit_test_setup_teardown(name, open_cpu, close_host)
 
 static inline xrt_buffer *layer_weights(xrt_client *client) {
   return copy_floats(client, SHAPE(3, 2), FLOATS(1, 0, 0, -1, 2, 3));

@@ -12,7 +12,7 @@ static xrt_executable *compile_layer(xrt_client *client, const xrt_compile_optio
   xrt_compile_options options = *given;
   options.bound = &w;
   options.bound_count = 1;
-  xrt_executable *e = compile(client, LAYER, &options);
+  xrt_executable *e = compile_text(client, LAYER, &options);
   xrt_buffer_release(w);
   return e;
 }
@@ -103,7 +103,7 @@ static void an_update_in_place_touches_only_its_slice(void **state) {
   assert_int_equal(mprotect(cache + AT - 1, WINDOW, PROT_READ | PROT_WRITE), 0);
   float row[ROW] = {[5] = 7};
   cache[AT - 1][9] = 3;
-  xrt_executable *e = compile(*state, APPEND, OPTIONS(.donate_marked = true));
+  xrt_executable *e = compile_text(*state, APPEND, OPTIONS(.donate_marked = true));
   assert_int_equal(xrt_executable_donor(e, 0), -1);
   assert_int_equal(xrt_executable_donor(e, 1), 2);
   xrt_buffer *in[] = {
@@ -136,7 +136,7 @@ static void an_update_waits_for_what_reads_the_old_value(void **state) {
   assert_ok(xrt_explain(*state, source, strlen(source), options, 0, &plan));
   assert_true(strstr(plan, "donation 16 bytes") && !strstr(plan, "copy"));
   xrt_text_release(plan);
-  xrt_executable *e = compile(*state, source, options);
+  xrt_executable *e = compile_text(*state, source, options);
   xrt_buffer *in[] = {
       copy_floats(*state, SHAPE(4), FLOATS(1, 2, 3, 4)), copy_floats(*state, SHAPE(1), FLOATS(9)),
       from_host(*state, host_array(XRT_I32, 0, NULL, &(int32_t){2}), XRT_HOST_COPY, NULL)};
@@ -159,7 +159,7 @@ static const char EXCHANGE[] =
 static void exchange_on(xrt_client *client) {
   const xrt_donation donations[] = {{1, -1}, {0, 0}};
   xrt_executable *e =
-      compile(client, EXCHANGE, OPTIONS(.donations = donations, .donation_count = 2));
+      compile_text(client, EXCHANGE, OPTIONS(.donations = donations, .donation_count = 2));
   float strided[] = {1, 0, 2, 0, 3};
   xrt_buffer *in[] = {
       from_host(client, host_array(XRT_F32, SHAPE(3), strided), XRT_HOST_BORROW_WRITABLE, DIMS(8)),
@@ -237,7 +237,7 @@ static void a_long_loop_stops_when_it_is_told_to(void **state) {
   assert_non_null(strstr(plan, "over " FOREVER)); // so the first is a native loop
   xrt_text_release(plan);
   for (size_t i = 0; i < COUNT(endless); i++) {
-    xrt_executable *e = compile(*state, endless[i], NULL);
+    xrt_executable *e = compile_text(*state, endless[i], NULL);
     for (int64_t size = 1; size <= 1000; size *= 1000) {
       xrt_buffer *x =
           from_host(*state, host_array(XRT_F32, SHAPE(size), FLOATS(1)), XRT_HOST_COPY, DIMS(0));
@@ -268,7 +268,7 @@ static void no_host_function_begins_after_the_deadline(void **state) {
   int count = 0;
   assert_ok(xrt_client_register_function(
       *state, &(xrt_function){sizeof(xrt_function), "doze", doze, .context = &count}));
-  xrt_executable *e = compile(*state, "func.func @main() {\n" DOZE DOZE "  return\n}", NULL);
+  xrt_executable *e = compile_text(*state, "func.func @main() {\n" DOZE DOZE "  return\n}", NULL);
   assert_error(xrt_execute(e, NULL, 0, NULL, 0, HOW(.timeout_nanoseconds = 1000000)), XRT_TIMED_OUT,
                "deadline");
   assert_true(count <= 1);
@@ -279,7 +279,7 @@ static void no_host_function_begins_after_the_deadline(void **state) {
 }
 
 static void a_loop_that_is_not_stopped_makes_every_trip(void **state) {
-  xrt_executable *e = compile(*state, LOOP("1", "50000"), NULL);
+  xrt_executable *e = compile_text(*state, LOOP("1", "50000"), NULL);
   xrt_buffer *x = copy_floats(*state, SHAPE(2), FLOATS(1, 5)), *y = NULL;
   assert_ok(xrt_execute(e, &x, 1, &y, 1, HOW(.timeout_nanoseconds = UINT64_MAX)));
   assert_floats(y, 50001, 50005);
@@ -296,8 +296,8 @@ static xrt_event *start(xrt_executable *e, xrt_buffer *x, xrt_buffer **y) {
 }
 
 static void calls_in_the_background_run_in_order(void **state) {
-  xrt_executable *blocker = compile(*state, endless[0], NULL),
-                 *e = compile(*state, LOOP("2", "6"), NULL);
+  xrt_executable *blocker = compile_text(*state, endless[0], NULL),
+                 *e = compile_text(*state, LOOP("2", "6"), NULL);
   xrt_buffer *x = copy_floats(*state, SHAPE(2), FLOATS(1, 2)), *never = NULL, *lost = NULL;
   xrt_buffer *one = copy_floats(*state, SHAPE(1), FLOATS(50));
   xrt_buffer *y = NULL, *z = NULL, *last = NULL;
@@ -331,8 +331,8 @@ static void calls_in_the_background_run_in_order(void **state) {
 
 static void the_child_of_a_fork_can_use_everything(void **state) {
   xrt_executable *e = compile_layer(*state, OPTIONS(.batch_sizes = "4"));
-  xrt_executable *blocker = compile(*state, endless[1], NULL),
-                 *quick = compile(*state, LOOP("1", "3"), NULL);
+  xrt_executable *blocker = compile_text(*state, endless[1], NULL),
+                 *quick = compile_text(*state, LOOP("1", "3"), NULL);
   assert_true(layer_is_right(*state, e, 100000)); // which starts the workers
   xrt_buffer *x = copy_floats(*state, SHAPE(1), FLOATS(1)), *never = NULL, *y = NULL;
   xrt_event *running = start(blocker, x, &never);
@@ -455,7 +455,7 @@ static void a_call_past_the_memory_limit_fails_and_the_next_works(void **state) 
   xrt_client *client;
   assert_ok(xrt_client_create(
       &(xrt_client_options){sizeof(xrt_client_options), .memory_limit = LIMIT}, &client));
-  xrt_executable *e = compile(client, SORT, NULL);
+  xrt_executable *e = compile_text(client, SORT, NULL);
   float *zeros = calloc(LIMIT, sizeof *zeros);
   // Some of these fail at the workspace, and some at the result.
   for (int64_t size = LIMIT / 8; size <= LIMIT; size += size / 3) {
@@ -499,7 +499,7 @@ static void an_idle_workspace_is_never_why_a_call_fails(void **state) {
     xrt_client *client;
     assert_ok(xrt_client_create(
         &(xrt_client_options){sizeof(xrt_client_options), .memory_limit = 1 << 20}, &client));
-    xrt_executable *e = compile(client, SORT, NULL);
+    xrt_executable *e = compile_text(client, SORT, NULL);
     // The call in the background needs room for its result, and the other for a dense argument.
     xrt_buffer *ballast[64] = {0}, *y = background ? NULL : new_buffer(client, XRT_F32, SHAPE(3));
     const float every_other[] = {3, 0, 1, 0, 2};

@@ -55,10 +55,3 @@ static inline int close_client(void **state) {
 }
 
 #define GPU_TEST(name) cmocka_unit_test_setup_teardown(name, open_client, close_client)
-
-static inline xrt_executable *compile_text(xrt_client *client, const char *source,
-                                           const xrt_compile_options *options) {
-  xrt_executable *e;
-  assert_ok(xrt_compile(client, source, strlen(source), options, &e));
-  return e;
-}

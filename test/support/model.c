@@ -20,6 +20,14 @@ const ir_node *model_weights(ir_builder *b, const ir_sizes *dims) {
   return ir_constant(b, type, data);
 }
 
+const ir_node *model_softmax(ir_builder *b, const ir_node *x) {
+  ir_axes last = AXES((int8_t)(ir_rank(x) - 1)), others = ir_axes_range(0, ir_rank(x) - 1);
+  const ir_node *peak = ir_broadcast(b, sketch_reduce(b, OP_MAX, x, last), &x->type->dims, others);
+  const ir_node *e = ir_unary(b, OP_EXP, ir_binary(b, OP_SUB, x, peak));
+  return ir_binary(b, OP_DIV, e,
+                   ir_broadcast(b, sketch_reduce(b, OP_ADD, e, last), &x->type->dims, others));
+}
+
 static void find_source(const ir_graph *g, ir_symbol *s) {
   *s = (ir_symbol){.symbol = s->symbol, .source = SYMBOL_DERIVED};
   s->value = expr_constant(s->symbol->pool, 0);

@@ -11,6 +11,8 @@ typedef void model(ir_builder *b, const expr *batch, const expr *length);
 
 // Fixed pseudo-random numbers in [-1, 1), as a constant.
 const ir_node *model_weights(ir_builder *b, const ir_sizes *dims);
+// Along the last axis.
+const ir_node *model_softmax(ir_builder *b, const ir_node *x);
 
 // An argument's element i is a fixed function of i, so a row is the same in every batch.
 typedef float model_data(size_t argument, int64_t i);
