@@ -76,8 +76,8 @@ static xrt_error *lift_program(xrt_graph *graph, const void *program, size_t siz
   ir_graph signature;
   ir_graph_init(&signature, &w.reserve, w.ir.name);
   import_arguments names = {0};
-  xrt_error *error = read_program(&w.ir, program, size, NULL);
-  if (!error) error = read_signature(&signature, program, size, &names);
+  xrt_error *error = read_any_program(&w.ir, program, size, NULL);
+  if (!error) error = read_any_signature(&signature, program, size, &names);
   if (!error) graph_lift(graph, &w.ir, names);
   ir_graph_free(&signature);
   if (!error && w.reserve.tapped) error = error_out_of_memory();

@@ -40,8 +40,8 @@ static xrt_error *import_source(source *s, const xrt_client *client, const void 
     xrt_error *error = o->bound[i] ? read_binding(client, o->bound[i], a, &bindings[i]) : NULL;
     if (error) return error_prefix(error, "bound argument %zu", i);
   }
-  XRT_TRY(read_program(&s->graph, size ? bytes : "", size,
-                       &(import_options){bindings, o->bound_count, o->batch}));
+  XRT_TRY(read_any_program(&s->graph, size ? bytes : "", size,
+                           &(import_options){bindings, o->bound_count, o->batch}));
   s->bindings = bindings;
   XRT_TRY(find_donations(&s->graph, o));
   if (!o->mesh && has_collectives(&s->graph))

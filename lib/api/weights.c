@@ -135,7 +135,7 @@ static xrt_error *load(loaded_weights *w, xrt_client *client, const void *bytes,
   ir_graph g;
   import_arguments arguments = {0};
   ir_graph_init(&g, &w->reserve, o->name);
-  xrt_error *error = read_signature(&g, size ? bytes : "", size, &arguments);
+  xrt_error *error = read_any_signature(&g, size ? bytes : "", size, &arguments);
   if (!error) error = bind_arguments(w, &client->device, arguments, o, &g.arena);
   ir_graph_free(&g);
   w->visible = (xrt_weights){w->buffers.at, w->buffers.n};

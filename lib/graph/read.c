@@ -8,8 +8,8 @@ static xrt_error *check_size(const ir_graph *g, size_t size) {
                    g->name, size);
 }
 
-xrt_error *read_program(ir_graph *g, const void *program, size_t size,
-                        const import_options *options) {
+xrt_error *read_any_program(ir_graph *g, const void *program, size_t size,
+                            const import_options *options) {
   XRT_TRY(check_size(g, size));
   if (graph_is_json(program, size)) return graph_import_json(g, program, size, options);
   return import_program(g, program, size, options);
@@ -30,7 +30,8 @@ static void list_parameters(ir_graph *g, import_arguments *out) {
   }
 }
 
-xrt_error *read_signature(ir_graph *g, const void *program, size_t size, import_arguments *out) {
+xrt_error *read_any_signature(ir_graph *g, const void *program, size_t size,
+                              import_arguments *out) {
   XRT_TRY(check_size(g, size));
   if (!graph_is_json(program, size)) return import_signature(g, program, size, out);
   XRT_TRY(graph_import_json(g, program, size, NULL));

@@ -4,7 +4,7 @@
 #include "import/import.h"
 
 // As import_program and import_signature. The first bytes tell the format.
-XRT_MUST_USE xrt_error *read_program(ir_graph *g, const void *program, size_t size,
-                                     const import_options *options);
-XRT_MUST_USE xrt_error *read_signature(ir_graph *g, const void *program, size_t size,
-                                       import_arguments *out);
+XRT_MUST_USE xrt_error *read_any_program(ir_graph *g, const void *program, size_t size,
+                                         const import_options *options);
+XRT_MUST_USE xrt_error *read_any_signature(ir_graph *g, const void *program, size_t size,
+                                           import_arguments *out);

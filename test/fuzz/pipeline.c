@@ -47,7 +47,7 @@ static xrt_error *convert(const fuzz_input *in) {
 // Partitioning
 
 static xrt_error *explain_last_device(const fuzz_input *in, ir_graph *g) {
-  XRT_TRY(read_program(g, in->bytes, in->size, NULL));
+  XRT_TRY(read_any_program(g, in->bytes, in->size, NULL));
   if (g->device_count > MOST_DEVICES) return NULL;
   int count = g->device_count > 1 ? (int)g->device_count : USUAL_DEVICES;
   XRT_TRY(
