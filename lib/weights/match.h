@@ -1,4 +1,4 @@
-// Which tensor of which file is for which argument. docs/weights.md gives the rule.
+// Which tensor of which file is for which argument. docs/formats.md gives the rule.
 #pragma once
 
 #include "weights/weights.h"
