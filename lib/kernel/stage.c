@@ -44,6 +44,7 @@ const value *stage_bound_value(const stage *s, const expr *symbol) {
   return NULL;
 }
 
+// Passes ask these questions of a stage many times over, and only the answers stay in its arena.
 typedef struct walk {
   const stage *stage;
   table seen;
@@ -63,12 +64,11 @@ static void visit(walk *w, const value *v) {
   table_put(&w->seen, v->id, v);
   for (size_t i = 0; i < v->n_in; i++) visit(w, v->in[i]);
   if (v->index) visit_bindings(w, v->index);
-  vec_push(arena_of(w->stage), &w->values, v);
+  vec_push(w->seen.arena, &w->values, v);
 }
 
-static value_list walk_values(const stage *s, const value *only) {
-  arena scratch = arena_scratch(arena_of(s));
-  walk w = {.stage = s, .seen = {.arena = &scratch}};
+static value_list walk_values(const stage *s, const value *only, arena *a) {
+  walk w = {.stage = s, .seen = {.arena = a}};
   visit(&w, only ? only : s->less);
   for (size_t i = 0; !only && i < s->states.n; i++) {
     visit(&w, s->states.at[i].start);
@@ -79,18 +79,12 @@ static value_list walk_values(const stage *s, const value *only) {
     visit(&w, s->stores.at[i].guard);
     visit(&w, s->stores.at[i].value);
   }
-  arena_free(&scratch);
   return w.values;
 }
 
-value_list stage_values(const stage *s) { return walk_values(s, NULL); }
-
-value_list stage_values_of(const stage *s, const value *v) { return walk_values(s, v); }
-
-access_list stage_accesses(const stage *s) {
+static access_list walk_accesses(const stage *s, arena *a) {
   access_list accesses = {0};
-  value_list values = stage_values(s);
-  arena *a = arena_of(s);
+  value_list values = walk_values(s, NULL, a);
   vec_each (v, values) {
     if ((*v)->kind == VALUE_LOAD)
       vec_push(a, &accesses, (tensor_access){tensor_find((*v)->tensor), (*v)->index, false});
@@ -102,15 +96,41 @@ access_list stage_accesses(const stage *s) {
   return accesses;
 }
 
+// Moves a list to the stage's arena, and frees the one that it was made in.
+#define KEEP_ONLY(s, list, scratch)                                                                \
+  do {                                                                                             \
+    (list).at = arena_copy(arena_of(s), (list).at, (list).n * sizeof *(list).at);                  \
+    (list).capacity = (list).n;                                                                    \
+    arena_free(scratch);                                                                           \
+  } while (0)
+
+value_list stage_values_of(const stage *s, const value *v) {
+  arena scratch = arena_scratch(arena_of(s));
+  value_list values = walk_values(s, v, &scratch);
+  KEEP_ONLY(s, values, &scratch);
+  return values;
+}
+
+value_list stage_values(const stage *s) { return stage_values_of(s, NULL); }
+
+access_list stage_accesses(const stage *s) {
+  arena scratch = arena_scratch(arena_of(s));
+  access_list accesses = walk_accesses(s, &scratch);
+  KEEP_ONLY(s, accesses, &scratch);
+  return accesses;
+}
+
 tensor_list stage_tensors(const stage *s) {
+  arena scratch = arena_scratch(arena_of(s));
   tensor_list tensors = {0};
-  table seen = {.arena = arena_of(s)};
-  access_list accesses = stage_accesses(s);
+  table seen = {.arena = &scratch};
+  access_list accesses = walk_accesses(s, &scratch);
   vec_each (a, accesses) {
     if (table_get(&seen, a->tensor->id)) continue;
     table_put(&seen, a->tensor->id, a->tensor);
-    vec_push(arena_of(s), &tensors, a->tensor);
+    vec_push(&scratch, &tensors, a->tensor);
   }
+  KEEP_ONLY(s, tensors, &scratch);
   return tensors;
 }
 

@@ -68,7 +68,8 @@ static void put_store(describer *d, const stage_store *store) {
 }
 
 stage_key stage_structure(const stage *s) {
-  describer d = {s, s->masks.arena, {.arena = s->masks.arena}, {0}};
+  arena scratch = arena_scratch(s->masks.arena);
+  describer d = {s, &scratch, {.arena = &scratch}, {0}};
   const stage_mapping *m = &s->map;
   const uint64_t header[] = {s->kind,
                              s->monoid,
@@ -103,7 +104,10 @@ stage_key stage_structure(const stage *s) {
     put_tensor(&d, *t);
     put(&d, m->fetches_ahead && (*t)->is_local);
   }
-  return d.key;
+  stage_key key = {arena_copy(s->masks.arena, d.key.at, d.key.n * sizeof *d.key.at), d.key.n,
+                   d.key.n};
+  arena_free(&scratch);
+  return key;
 }
 
 typedef struct owned_key {

@@ -7,6 +7,10 @@
 
 #include <string.h>
 
+// The search for the next member ends after this many exchanges, or a chain of them that each wait
+// for the last would take quadratic time.
+enum { LONGEST_GAP = 256 };
+
 typedef struct combiner {
   ir_builder b;
   arena *arena;
@@ -60,13 +64,17 @@ static ir_nodes find_members(combiner *c, ir_nodes *rest, exchange first) {
   ir_nodes members = {0};
   vec_push(c->arena, &members, rest->at[0]);
   size_t end = 1;
+  int64_t latest = first.number;
   for (size_t i = 1; i < rest->n && !is_fence(rest->at[0]) && !is_fence(rest->at[i]); i++) {
     exchange e;
-    if (c->copies[rest->at[i]->id] || !exchange_read(rest->at[i], &e)) continue;
-    if (e.after >= first.number || strcmp(e.kind, first.kind) != 0) continue;
+    if (!exchange_read(rest->at[i], &e)) continue;
+    if (e.number - latest > LONGEST_GAP) break;
+    if (c->copies[rest->at[i]->id] || e.after >= first.number) continue;
+    if (strcmp(e.kind, first.kind) != 0) continue;
     if (e.bytes > c->most_bytes - first.bytes) break;
     first.bytes += e.bytes;
     vec_push(c->arena, &members, rest->at[i]);
+    latest = e.number;
     end = i + 1;
   }
   rest->n = end;

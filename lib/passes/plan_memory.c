@@ -1,6 +1,10 @@
 // Linear scan: each temporary, as it is born, takes the free slot that suits its size best.
 #include "passes/passes.h"
 
+#include <stdlib.h>
+
+enum { MOST_CANDIDATES = 256 }; // slots, so that a choice does not grow with the program
+
 typedef struct lifetime {
   size_t first, last; // times count from 1
 } lifetime;
@@ -19,12 +23,21 @@ typedef struct planner {
 } planner;
 
 typedef struct slot {
-  size_t busy_until;
   double size;   // a guess
   uint32_t late; // it has no memory until that late size is known
 } slot;
 
 typedef VEC(slot) slot_list;
+
+typedef struct slot_pool {
+  slot_list all;
+  VEC(size_t) idle;
+} slot_pool;
+
+typedef struct death {
+  size_t time;
+  const tensor *tensor;
+} death;
 
 // Appends a tensor to `born` at its first touch.
 static void touch(planner *m, tensor *t, tensor_list *born) {
@@ -36,21 +49,47 @@ static void touch(planner *m, tensor *t, tensor_list *born) {
   life->last = m->time;
 }
 
-// Growing a slot costs what it grows by, and a slot that is too large is better kept for another.
-static size_t choose_slot(planner *m, slot_list *slots, const tensor *t) {
-  lifetime life = m->lifetimes[t->id];
+// Removes one from the idle slots, or else makes one. Growing a slot costs what it grows by, and a
+// slot that is too large is better kept for another.
+static size_t choose_slot(planner *m, slot_pool *pool, const tensor *t) {
   double size = plan_guess(tensor_bytes(t)), least = 0;
-  size_t best = slots->n;
-  for (size_t i = 0; i < slots->n; i++) {
-    double spare = slots->at[i].size - size, loss = spare < 0 ? -8 * spare : spare;
-    if (slots->at[i].late != t->count->late && !t->is_local) continue;
-    if (slots->at[i].busy_until < life.first && (best == slots->n || loss < least))
+  size_t *idle = pool->idle.at, n = pool->idle.n, best = n;
+  for (size_t i = n > MOST_CANDIDATES ? n - MOST_CANDIDATES : 0; i < n; i++) {
+    const slot *s = &pool->all.at[idle[i]];
+    double spare = s->size - size, loss = spare < 0 ? -8 * spare : spare;
+    if (s->late != t->count->late && !t->is_local) continue;
+    if (best == n || loss < least || (loss == least && idle[i] < idle[best]))
       best = i, least = loss;
   }
-  if (best == slots->n) vec_push(&m->scratch, slots, (slot){0});
-  slots->at[best] =
-      (slot){life.last, size > slots->at[best].size ? size : slots->at[best].size, t->count->late};
-  return best;
+  if (best == n) {
+    vec_push(&m->scratch, &pool->all, (slot){size, t->count->late});
+    return pool->all.n - 1;
+  }
+  size_t chosen = idle[best];
+  idle[best] = idle[--pool->idle.n];
+  if (size > pool->all.at[chosen].size) pool->all.at[chosen].size = size;
+  return chosen;
+}
+
+static int by_time(const void *a, const void *b) {
+  const death *x = a, *y = b;
+  if (x->time != y->time) return x->time < y->time ? -1 : 1;
+  return (x->tensor->id > y->tensor->id) - (x->tensor->id < y->tensor->id);
+}
+
+// Sets the index of each. Slots are numbered in the order of their first use.
+static slot_list assign_slots(planner *m, tensor_list born) {
+  death *deaths = arena_new(&m->scratch, death, born.n);
+  for (size_t i = 0; i < born.n; i++)
+    deaths[i] = (death){m->lifetimes[born.at[i]->id].last, born.at[i]};
+  qsort(deaths, born.n, sizeof *deaths, by_time);
+  slot_pool pool = {0};
+  vec_each (t, born) {
+    for (; deaths->time < m->lifetimes[(*t)->id].first; deaths++)
+      vec_push(&m->scratch, &pool.idle, deaths->tensor->index);
+    (*t)->index = choose_slot(m, &pool, *t);
+  }
+  return pool.all;
 }
 
 // Here time counts stages. Threads have locals of their own, so tiles that overlap do no harm.
@@ -62,11 +101,10 @@ static void plan_locals(planner *m, kernel *k) {
     vec_each (t, tensors)
       if ((*t)->is_local) touch(m, *t, &born);
   }
-  slot_list slots = {0};
+  assign_slots(m, born);
   vec_each (each, born) {
     tensor *t = *each;
     const expr *bytes = expr_divide_exactly(tensor_bytes(t), k->rows);
-    t->index = choose_slot(m, &slots, t);
     if (t->index == k->local_slots.n) vec_push(m->plan->arena, &k->local_slots, bytes);
     k->local_slots.at[t->index] = expr_max(k->local_slots.at[t->index], bytes);
   }
@@ -100,7 +138,7 @@ static void lend_room(planner *m, const slot_list *slots) {
   const expr *none = expr_constant(&m->plan->graph->exprs, 0);
   vec_each (k, m->with_locals) {
     double most = 0;
-    for (size_t i = 0; i < slots->n; i++) {
+    for (size_t i = 0; i < slots->n && i < MOST_CANDIDATES; i++) {
       tensor_list members = m->plan->slots.at[i];
       while (turns[i] < members.n && m->lifetimes[members.at[turns[i]]->id].last < k->time)
         turns[i]++;
@@ -121,9 +159,8 @@ xrt_error *plan_memory(plan *p) {
   m.lifetimes = arena_new(&m.scratch, lifetime, p->tensors.n);
   tensor_list born = {0};
   find_lifetimes(&m, &p->steps, &born);
-  slot_list slots = {0};
+  slot_list slots = assign_slots(&m, born);
   vec_each (t, born) {
-    (*t)->index = choose_slot(&m, &slots, *t);
     if ((*t)->index == p->slots.n) vec_push(p->arena, &p->slots, (tensor_list){0});
     vec_push(p->arena, &p->slots.at[(*t)->index], *t);
   }

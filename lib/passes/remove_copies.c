@@ -2,7 +2,7 @@
 // its other steps; a loop or a branch is one moment, which touches all that is touched inside it.
 #include "passes/passes.h"
 
-#include <stdlib.h>
+#include <string.h>
 
 typedef struct touch {
   size_t time;
@@ -42,6 +42,20 @@ static size_t *record_block(coalescer *c, const plan_block *block, tensor_list *
   return times;
 }
 
+// The touches from `time` on. A long chain of updates gives one tensor a long history, so no
+// question about a copy may walk all of it.
+static history since(const history *h, size_t time) {
+  size_t low = 0, high = h->n;
+  while (low < high) {
+    size_t middle = (low + high) / 2;
+    if (h->at[middle].time < time)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  return (history){.at = h->at + low, .n = h->n - low};
+}
+
 // Whether the tensor is born and dies in each run of the block.
 static bool is_private(const coalescer *c, const tensor *t) {
   return t->kind == TENSOR_TEMPORARY && c->here[t->id] == c->total[t->id];
@@ -71,8 +85,9 @@ static bool can_make_in_target(const coalescer *c, const tensor *source, const t
                                size_t time) {
   const history *made = &c->histories[source->id];
   if (!is_private(c, source) || made->at[made->n - 1].time != time) return false;
-  vec_each (t, c->histories[target->id]) {
-    if (t->time < made->at[0].time || t->time >= time) continue;
+  history meanwhile = since(&c->histories[target->id], made->at[0].time);
+  vec_each (t, meanwhile) {
+    if (t->time >= time) break;
     if (t->time > made->at[0].time || !can_overwrite(t->stage, target, source)) return false;
   }
   return true;
@@ -83,33 +98,40 @@ static bool can_stay_in_source(const coalescer *c, const tensor *source, const t
                                size_t time) {
   const history *used = &c->histories[target->id];
   if (!is_private(c, target) || !is_writable(source) || used->at[0].time != time) return false;
-  vec_each (t, c->histories[source->id]) {
-    if (t->time > time) return t->overwrites && t->time >= used->at[used->n - 1].time;
-  }
-  return is_private(c, source);
-}
-
-static int by_time(const void *a, const void *b) {
-  const touch *x = a, *y = b;
-  if (x->time != y->time) return x->time < y->time ? -1 : 1;
-  return x->overwrites - y->overwrites;
+  history later = since(&c->histories[source->id], time + 1);
+  if (!later.n) return is_private(c, source);
+  return later.at[0].overwrites && later.at[0].time >= used->at[used->n - 1].time;
 }
 
 // The copy at `time` then touches nothing.
 static void forget(coalescer *c, const tensor *t, size_t time) {
   history *h = &c->histories[t->id];
-  size_t kept = 0;
-  vec_each (each, *h)
-    if (each->time != time) h->at[kept++] = *each;
-  c->total[t->id] -= h->n - kept;
-  c->here[t->id] -= h->n - kept;
-  h->n = kept;
+  history from = since(h, time), later = since(h, time + 1);
+  size_t count = from.n - later.n;
+  memmove(from.at, later.at, later.n * sizeof *later.at);
+  c->total[t->id] -= count;
+  c->here[t->id] -= count;
+  h->n -= count;
+}
+
+static bool comes_after(touch x, touch y) {
+  return x.time != y.time ? x.time > y.time : x.overwrites > y.overwrites;
+}
+
+// The shorter goes into the longer, from the end, where the two meet.
+static history joined(arena *a, history x, history y) {
+  history all = x.n >= y.n ? x : y, few = x.n >= y.n ? y : x;
+  size_t left = all.n;
+  vec_each (t, few) vec_push(a, &all, *t);
+  for (size_t to = all.n; few.n;)
+    all.at[--to] =
+        left && comes_after(all.at[left - 1], few.at[few.n - 1]) ? all.at[--left] : few.at[--few.n];
+  return all;
 }
 
 static void merge(coalescer *c, tensor *gone, tensor *kept) {
-  history *h = &c->histories[kept->id];
-  vec_each (t, c->histories[gone->id]) vec_push(&c->scratch, h, *t);
-  qsort(h->at, h->n, sizeof *h->at, by_time);
+  c->histories[kept->id] = joined(&c->scratch, c->histories[kept->id], c->histories[gone->id]);
+  c->histories[gone->id] = (history){0};
   c->total[kept->id] += c->total[gone->id];
   c->here[kept->id] += c->here[gone->id];
   gone->merged = kept;
@@ -127,6 +149,14 @@ static bool remove_copy(coalescer *c, const plan_step *copy, size_t time) {
   return true;
 }
 
+// Has each tensor on the way from `t` name the last, so that no later search is long.
+static void shorten_merges(tensor *t) {
+  for (tensor *last = tensor_find(t), *next; t != last; t = next) {
+    next = t->merged;
+    t->merged = last;
+  }
+}
+
 static void coalesce_block(plan *p, plan_block *block, void *context) {
   (void)p;
   coalescer *c = context;
@@ -136,7 +166,10 @@ static void coalesce_block(plan *p, plan_block *block, void *context) {
     if (block->at[i].kind != PLAN_COPY || !remove_copy(c, &block->at[i], times[i]))
       block->at[kept++] = block->at[i];
   block->n = kept;
-  vec_each (t, touched) c->histories[(*t)->id].n = c->here[(*t)->id] = 0;
+  vec_each (t, touched) {
+    c->histories[(*t)->id].n = c->here[(*t)->id] = 0;
+    shorten_merges(*t);
+  }
 }
 
 xrt_error *remove_copies(plan *p) {
