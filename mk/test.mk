@@ -1,6 +1,6 @@
 # The tests in C, and `make test`, which runs those of the other files too.
 
-.PHONY: aarch64 test test-c test-avx2 test-sanitized test-exports test-abi test-threads \
+.PHONY: aarch64 seeds test test-c test-avx2 test-sanitized test-exports test-abi test-threads \
   test-examples test-declarations test-ptx docs
 
 # Programs
@@ -66,6 +66,14 @@ test: ## run every test and the linters; installs what is missing
 
 test-c: $(TESTS) ## run the C tests
 	@tools/run-tests $(JOBS) $(TESTS)
+
+# LLVM optimises the machine code of one seed in HASTY; the rest take half the time.
+FIRST ?= 1000000
+COUNT ?= 10000
+CASE ?= compiled
+HASTY ?= 11
+seeds: $(BUILD)/test/random_graph_test ## run COUNT random graphs from seed FIRST on; CASE=gpu simulates a GPU
+	@XRT_TEST_HASTY=$(HASTY) tools/run-seeds $< $(CASE) $(FIRST) $(COUNT) $(BUILD)/seeds
 
 test-avx2: $(TESTS) ## run the C tests with the target forced to AVX2, if the CPU has a better one
 	@if grep -qw avx512f /proc/cpuinfo; then XRT_CPU_TARGET=avx2 tools/run-tests $(JOBS) $(TESTS); \
