@@ -109,7 +109,12 @@ typedef enum program_step_kind {
   STEP_DEFINE, // late size `index` is the i64 at `source`
   STEP_RAISE,  // fail if one of the assertions' flags, at `source`, has been set
   STEP_CALL,   // call `index`
+  // Only in a loop's own body: a copy, after which `source` may hold anything. On the CPU the two
+  // trade addresses, and the loop puts them back as it ends.
+  STEP_SWAP,
 } program_step_kind;
+
+enum { MOST_SWAPS = 16 }; // in one loop
 
 typedef struct program_step {
   program_step_kind kind;

@@ -53,7 +53,7 @@ static void move_in_parts(thread_pool *threads, move m) {
 }
 
 static void move_bytes(const workspace *w, const program_step *s) {
-  bool copies = s->kind == STEP_COPY;
+  bool copies = s->kind != STEP_FILL;
   if (copies && w->addresses[s->target] == w->addresses[s->source]) return;
   size_t bytes = (size_t)w->values[s->bytes];
   int64_t begin = observer_now(&w->observer);
@@ -71,13 +71,39 @@ static void move_bytes(const workspace *w, const program_step *s) {
 
 static xrt_error *run_block(workspace *w, const program_block *steps);
 
-static xrt_error *run_loop(workspace *w, const program_step *s) {
+static void swap_addresses(workspace *w, const program_step *s) {
+  void *source = w->addresses[s->source];
+  w->addresses[s->source] = w->addresses[s->target];
+  w->addresses[s->target] = source;
+}
+
+static xrt_error *run_trips(workspace *w, const program_step *s) {
   for (;;) {
     XRT_TRY(run_block(w, &s->blocks.at[0]));
     if (!*(const char *)w->addresses[s->source]) return NULL;
     XRT_TRY(run_block(w, &s->blocks.at[1]));
     XRT_TRY(watch_trip(w->watch));
   }
+}
+
+// A carry that ends in its partner's place goes home, and so do both addresses, even after an
+// error.
+static xrt_error *run_loop(workspace *w, const program_step *s) {
+  const program_step *swaps[MOST_SWAPS];
+  void *homes[MOST_SWAPS];
+  size_t count = 0;
+  vec_each (step, s->blocks.at[1]) {
+    if (step->kind != STEP_SWAP || count == MOST_SWAPS) continue;
+    swaps[count] = step;
+    homes[count++] = w->addresses[step->target];
+  }
+  xrt_error *error = run_trips(w, s);
+  for (size_t i = 0; i < count; i++) {
+    if (w->addresses[swaps[i]->target] == homes[i]) continue;
+    swap_addresses(w, swaps[i]);
+    if (!error) move_bytes(w, swaps[i]);
+  }
+  return error;
 }
 
 static xrt_error *run_branch(workspace *w, const program_step *s) {
@@ -105,6 +131,7 @@ static xrt_error *run_block(workspace *w, const program_block *steps) {
       break;
     case STEP_COPY:
     case STEP_FILL: move_bytes(w, s); break;
+    case STEP_SWAP: swap_addresses(w, s); break;
     case STEP_LOOP: XRT_TRY(run_loop(w, s)); break;
     case STEP_BRANCH: XRT_TRY(run_branch(w, s)); break;
     case STEP_CHECK: XRT_TRY(workspace_check(w, &s->checks)); break;

@@ -267,6 +267,33 @@ static void a_loop_updates_its_carry_in_place(void **state) {
   MODEL_CHECK(((model_case){.build = recurrence}), {0, 1}, {0, 2}, {0, 1000});
 }
 
+// The maximum keeps the loop from becoming one stage.
+static const ir_node *fold_over(ir_builder *b, const ir_node *i, const ir_node *x) {
+  const ir_node *peak = sketch_reduce(b, OP_MAX, x, AXES(0, 1));
+  const ir_node *mirrored = ir_binary(b, OP_MUL, ir_reverse(b, x, AXES(0, 1)), f32(b, 0.5));
+  return ir_binary(
+      b, OP_SUB,
+      ir_binary(b, OP_MAX, mirrored, ir_binary(b, OP_SUB, ir_convert(b, i, XRT_F32), peak)), x);
+}
+
+static const ir_node *fold_over_thrice(ir_builder *b, const ir_node *i, const ir_node *x) {
+  return fold_over(b, i, repeat(b, x, ir_int(b, 3), fold_over));
+}
+
+static void stencil(ir_builder *b, const expr *batch, const expr *length) {
+  const ir_node *x = sketch_input(b, XRT_F32, EXPRS(batch, ir_int(b, 300)));
+  sketch_input(b, XRT_F32, EXPRS(length));
+  const ir_node *reduced = ir_unary(b, OP_NEG, repeat(b, x, length, fold_over_thrice));
+  sketch_finish(b, NODES(repeat(b, x, length, fold_over), reduced), 2);
+}
+
+// One carry is a result and the other is in a slot; each ends at home or in its partner's place.
+static void a_carry_that_is_read_elsewhere_trades_places(void **state) {
+  (void)state;
+  assert_true(plan_mentions(stencil, "\"swap\""));
+  MODEL_CHECK(((model_case){.build = stencil}), {5, 3}, {5, 3}, {5, 0}, {0, 1}, {40, 4}, {40, 1});
+}
+
 static void long_sums_stay_accurate(void **state) {
   (void)state;
   MODEL_CHECK(((model_case){statistics, .tolerance = 1e-6}), {0}, {1}, {511}, {512}, {513},
@@ -384,6 +411,7 @@ int main(void) {
       cmocka_unit_test(the_callers_float_mode_is_ignored_and_kept),
       cmocka_unit_test(a_small_loop_is_one_kernel),
       cmocka_unit_test(a_loop_updates_its_carry_in_place),
+      cmocka_unit_test(a_carry_that_is_read_elsewhere_trades_places),
       cmocka_unit_test(long_sums_stay_accurate),
       cmocka_unit_test(transposes_are_right_at_the_edges_of_their_tiles),
       cmocka_unit_test(top_k_keeps_the_first_of_equals),

@@ -66,6 +66,7 @@ static xrt_error *run_cpu_passes(compiler *c) {
   XRT_TRY(after_pass(c, "shape-loops", shape_loops(p)));
   XRT_TRY(after_pass(c, "map", cpu_map(p, &c->target)));
   XRT_TRY(after_pass(c, "remove-copies", remove_copies(p)));
+  XRT_TRY(after_pass(c, "swap-carries", swap_carries(p)));
   XRT_TRY(after_pass(c, "share-copies", cpu_share_copies(p, &c->target)));
   XRT_TRY(after_pass(c, "group-rows", group_rows(p)));
   XRT_TRY(after_pass(c, "overlap", cpu_overlap(p)));

@@ -39,7 +39,8 @@ program_block linker_link_block(linker *l, const plan_block *steps) {
   static const program_step_kind kinds[] = {
       [PLAN_LAUNCH] = STEP_LAUNCH, [PLAN_COPY] = STEP_COPY,     [PLAN_FILL] = STEP_FILL,
       [PLAN_LOOP] = STEP_LOOP,     [PLAN_BRANCH] = STEP_BRANCH, [PLAN_CHECK] = STEP_CHECK,
-      [PLAN_DEFINE] = STEP_DEFINE, [PLAN_RAISE] = STEP_RAISE,   [PLAN_CALL] = STEP_CALL};
+      [PLAN_DEFINE] = STEP_DEFINE, [PLAN_RAISE] = STEP_RAISE,   [PLAN_CALL] = STEP_CALL,
+      [PLAN_SWAP] = STEP_SWAP};
   program_block linked = {0};
   vec_each (step, *steps) {
     program_step s = {.kind = kinds[step->kind]};

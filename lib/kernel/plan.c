@@ -105,7 +105,7 @@ double plan_guess(const expr *size) { return guess(size, 0); }
 
 const char *plan_step_name(plan_step_kind kind) {
   static const char *const names[] = {"launch", "copy",        "fill",  "loop", "branch",
-                                      "check",  "define size", "raise", "call"};
+                                      "check",  "define size", "raise", "call", "swap"};
   return names[kind];
 }
 

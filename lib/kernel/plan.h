@@ -22,6 +22,7 @@ typedef enum plan_step_kind {
   PLAN_DEFINE, // the late size of `node` is the i64 in `source`
   PLAN_RAISE,  // `source` has the assertions' flags
   PLAN_CALL,   // `node`, with the operands and then the results in `tensors`
+  PLAN_SWAP,   // a copy in a loop's body, made by trading addresses: see STEP_SWAP
 } plan_step_kind;
 
 typedef VEC(struct plan_step) plan_block;

@@ -22,6 +22,7 @@ struct tensor {
   size_t index;     // of an argument or a result; of a temporary, its slot
   int loop_depth;   // of the innermost loop in which it changes
   bool is_local;    // to one kernel, and `index` is one of that kernel's slots
+  bool is_swapped;  // in some loop, it trades addresses with another
   tensor *merged;   // the tensor that took its place when a copy was removed
 };
 

@@ -27,6 +27,8 @@ stage *merge_inner_axes(plan *p, stage *s);
 
 // Removes each copy whose two tensors can be one, which is how updates come to be in place.
 XRT_MUST_USE xrt_error *remove_copies(plan *p);
+// Where a loop still copies a carry back on each trip, makes the two tensors trade places instead.
+XRT_MUST_USE xrt_error *swap_carries(plan *p);
 // Joins neighbouring launches that are independent from row to row.
 XRT_MUST_USE xrt_error *group_rows(plan *p);
 // Gives each temporary a slot, in the workspace or local to its kernel.

@@ -112,9 +112,20 @@ static void plan_locals(planner *m, kernel *k) {
 
 static bool needs_slot(const tensor *t) { return t->kind == TENSOR_TEMPORARY && !t->is_local; }
 
+// While its address changes, a tensor can share its slot with no other.
+static void touch_swapped(planner *m, const plan_block *body, tensor_list *born) {
+  m->time++;
+  vec_each (step, *body) {
+    if (step->kind != PLAN_SWAP) continue;
+    touch(m, tensor_find(step->source), born);
+    if (needs_slot(tensor_find(step->target))) touch(m, tensor_find(step->target), born);
+  }
+}
+
 static void find_lifetimes(planner *m, const plan_block *block, tensor_list *born) {
   vec_each (step, *block) {
     if (step->kernel) plan_locals(m, step->kernel);
+    if (step->kind == PLAN_LOOP) touch_swapped(m, &step->blocks.at[1], born);
     size_t start = ++m->time;
     if (step->kernel && step->kernel->local_slots.n)
       vec_push(&m->scratch, &m->with_locals, (timed_kernel){step->kernel, start});
@@ -143,10 +154,10 @@ static void lend_room(planner *m, const slot_list *slots) {
       while (turns[i] < members.n && m->lifetimes[members.at[turns[i]]->id].last < k->time)
         turns[i]++;
       const tensor *next = turns[i] < members.n ? members.at[turns[i]] : NULL;
-      const expr *taken =
-          next && m->lifetimes[next->id].first <= k->time ? tensor_bytes(next) : none;
+      bool is_taken = next && m->lifetimes[next->id].first <= k->time;
+      const expr *taken = is_taken ? tensor_bytes(next) : none;
       double room = slots->at[i].size - plan_guess(taken);
-      if (slots->at[i].late || room <= most) continue;
+      if (slots->at[i].late || (is_taken && next->is_swapped) || room <= most) continue;
       most = room;
       k->kernel->spare_slot = i;
       k->kernel->spare_offset = taken;

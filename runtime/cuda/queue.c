@@ -116,6 +116,7 @@ static xrt_error *queue_step(const gpu_queue *q, const program_step *s) {
   void *const *at = w->addresses;
   switch (s->kind) {
   case STEP_LAUNCH: return queue_kernel(q, s->gpu);
+  case STEP_SWAP:
   case STEP_COPY: return queue_copy(q, at[s->target], at[s->source], (size_t)w->values[s->bytes]);
   case STEP_FILL:
     return gpu_fill(q->gpu, q->stream, at[s->target], (size_t)w->values[s->bytes], at[s->source],
