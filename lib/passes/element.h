@@ -1,18 +1,7 @@
 // From nodes to values: what an element of a node is, in terms of the elements of stored tensors.
 #pragma once
 
-#include "kernel/plan.h"
-#include "passes/fuse.h"
-
-// What lowering knows of the whole program.
-typedef struct lowering {
-  plan *plan;
-  fusion fusion;
-  tensor ***tensors; // by node id: a stored node's tensor, or one for each part of its tuple
-  int loop_depth;
-  tensor *flags; // of the assertions, if there are any
-  xrt_error *error;
-} lowering;
+#include "passes/lowering.h"
 
 // The making of one stage.
 typedef struct stage_builder stage_builder;

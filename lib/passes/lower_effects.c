@@ -2,33 +2,29 @@
 
 #include "runtime/program.h"
 
-static tensor *tensor_of(const lowering *l, const ir_node *n) { return l->tensors[n->id][0]; }
-
 // Assertions
 
 void lower_flags(lowering *l, plan_block *block) {
   static const int64_t holds = ASSERTION_HOLDS;
   plan *p = l->plan;
-  vec_each (n, l->fusion.schedule.live)
-    if ((*n)->op == OP_ASSERT) vec_push(p->arena, &p->assertions, *n);
+  l->flag_offsets = (table){.arena = p->arena};
+  vec_each (n, l->fusion.schedule.live) {
+    if ((*n)->op != OP_ASSERT) continue;
+    table_put(&l->flag_offsets, (*n)->id,
+              expr_constant(&p->graph->exprs, (int64_t)p->assertions.n));
+    vec_push(p->arena, &p->assertions, *n);
+  }
   if (!p->assertions.n) return;
   tensor clear = {.kind = TENSOR_CONSTANT, .dtype = XRT_I64, .data = &holds};
   clear.count = expr_constant(&p->graph->exprs, 1);
   const expr *count = expr_constant(&p->graph->exprs, (int64_t)p->assertions.n);
   l->flags = plan_add_tensor(p, (tensor){.dtype = XRT_I64, .count = count});
   plan_step fill = {.kind = PLAN_FILL, .source = plan_add_tensor(p, clear), .target = l->flags};
-  vec_push(p->arena, block, fill);
+  add_step(l, block, fill);
 }
 
 void lower_raise(lowering *l, plan_block *block) {
-  if (l->flags)
-    vec_push(l->plan->arena, block, (plan_step){.kind = PLAN_RAISE, .source = l->flags});
-}
-
-static const expr *flag_of(const plan *p, const ir_node *assertion) {
-  size_t index = 0;
-  while (p->assertions.at[index] != assertion) index++;
-  return expr_constant(&p->graph->exprs, (int64_t)index);
+  if (l->flags) add_step(l, block, (plan_step){.kind = PLAN_RAISE, .source = l->flags});
 }
 
 // Points that fail at once race for the flag, and any of their witnesses will do.
@@ -40,7 +36,7 @@ static void lower_assertion(lowering *l, const ir_node *n, plan_block *block, ar
   const value *least = value_constant(b.values, XRT_I64, (scalar)(ASSERTION_HOLDS + 1));
   stage_store store = {
       .tensor = l->flags,
-      .offset = flag_of(l->plan, n),
+      .offset = table_get(&l->flag_offsets, n->id),
       .value = value_binary(b.values, OP_MAX, element(&b, n->in[1], &index, NULL), least),
       .guard = value_binary(b.values, OP_XOR, ok, value_constant(b.values, XRT_BOOL, true))};
   vec_push(l->plan->arena, &b.stage->stores, store);
@@ -59,7 +55,7 @@ void lower_assertions(lowering *l, ir_nodes *assertions, plan_block *block) {
 
 void lower_late_size(lowering *l, const ir_node *n, plan_block *block) {
   plan_step step = {.kind = PLAN_DEFINE, .source = tensor_of(l, n->in[0]), .node = n};
-  vec_push(l->plan->arena, block, step);
+  add_step(l, block, step);
 }
 
 void lower_call(lowering *l, const ir_node *n, tensor *const *results, plan_block *block) {
@@ -72,8 +68,8 @@ void lower_call(lowering *l, const ir_node *n, tensor *const *results, plan_bloc
     vec_push(a, &call.tensors, results[i]);
     if (!callee->aliases || callee->aliases[i] < 0) continue;
     tensor **operand = &call.tensors.at[callee->aliases[i]];
-    vec_push(a, block, (plan_step){.kind = PLAN_COPY, .source = *operand, .target = results[i]});
+    add_step(l, block, (plan_step){.kind = PLAN_COPY, .source = *operand, .target = results[i]});
     *operand = results[i];
   }
-  vec_push(a, block, call);
+  add_step(l, block, call);
 }
