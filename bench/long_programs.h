@@ -204,6 +204,18 @@ static void write_branches(FILE *out, int n) {
   fputs(") : (" INDEX ") -> tensor<16xi32>\nreturn %r : tensor<16xi32>\n}\n", out);
 }
 
+// Only one branch of each needs the one before, which tempts a scheduler to nest them all.
+static void write_conditions(FILE *out, int n) {
+  put(out, "func.func @main(%%v0: " INTS SPLIT ", %%y: " INTS ", %%k: " INDEX ") -> " INTS " {\n");
+  for (int i = 0; i < n / 4; i++)
+    put(out,
+        "%%v%2$d = \"stablehlo.case\"(%%k) ({\nstablehlo.return %%y : " INTS "\n}, {\n"
+        "%%z = stablehlo.%3$s %%v%1$d, %%y : " INTS "\nstablehlo.return %%z : " INTS "\n"
+        "}) : (" INDEX ") -> " INTS "\n",
+        i, i + 1, op_at(i));
+  put(out, RETURN_INTS, n / 4);
+}
+
 // An unrolled loop that writes a row at a time, in place.
 static void write_updates(FILE *out, int n) {
   const char *type = "tensor<64x16xi32>", *row = "tensor<1x16xi32>";
@@ -251,6 +263,7 @@ static const long_program long_programs[] = {
     {"loops", "Loops in a row", write_loops},
     {"carries", "One loop with a carry for each op", write_carries},
     {"branches", "One case with all the branches", write_branches},
+    {"conditions", "Cases in a row", write_conditions},
     {"updates", "Updates in place", write_updates},
     {"views", "One chain of views", write_views},
 };

@@ -117,6 +117,7 @@ static void check_program(rig r, const char *name, int ops) {
 static void check_long_chains(rig r) {
   check_program(r, "chain", 10000);
   check_program(r, "layers", 3000);
+  check_program(r, "conditions", 6000);
   close_rig(r);
 }
 

@@ -2,7 +2,6 @@
 //
 // XRT_TEST_SEEDS=first:count picks the seeds. If it is set, each seed is printed before it runs.
 // Every fifth seed gets variants and donations, and is saved and loaded; with XRT_TEST_SERVED, all.
-// With XRT_TEST_HASTY=N, LLVM optimises the machine code only of every Nth seed.
 #include "api/compile.h"
 #include "api/donation.h"
 #include "export/stablehlo.h"
@@ -15,11 +14,11 @@
 #include "runtime/saved/describe.h"
 #include "support/guarded_client.h"
 #include "support/random_graph.h"
+#include "support/trials.h"
 #include "test/cuda/fixture.h"
+#include "test/hasty.h"
 
 #include <inttypes.h>
-#include <llvm-c/TargetMachine.h>
-#include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -125,17 +124,8 @@ static xrt_error *run_subject(trial *t, const arrays *arguments, const arrays *r
 
 static xrt_error *compare_result(xrt_dtype dtype, const guarded *expected, const guarded *got,
                                  double tolerance) {
-  size_t width = xrt_dtype_size(dtype);
   if (!guarded_is_intact(got)) return error_new(XRT_INTERNAL, "written out of bounds");
-  for (size_t at = 0; at < expected->size; at += width) {
-    if (memcmp(expected->data + at, got->data + at, width) == 0) continue;
-    double x = scalar_to_double(dtype, scalar_load(dtype, expected->data + at));
-    double y = scalar_to_double(dtype, scalar_load(dtype, got->data + at));
-    if ((isnan(x) && isnan(y)) || (tolerance > 0 && fabs(x - y) <= tolerance)) continue;
-    return error_new(XRT_INTERNAL, "element %zu: expected %.17g within %g, got %.17g", at / width,
-                     x, tolerance, y);
-  }
-  return NULL;
+  return compare_elements(dtype, expected->data, got->data, expected->size, tolerance);
 }
 
 static xrt_error *compare_results(const trial *t, const arrays *expected, const arrays *got) {
@@ -304,31 +294,6 @@ static void report(trial *t, uint64_t seed, const xrt_error *error) {
           xrt_error_message(error));
 }
 
-// Most of a seed's time goes to LLVM's back end. XRT's passes and the IR that it emits do not
-// depend on how hard that works, so a long run may have it write slow code quickly.
-static bool llvm_is_hasty;
-
-// This takes the place of LLVM's own.
-LLVMTargetMachineRef LLVMCreateTargetMachine(LLVMTargetRef T, const char *Triple, const char *CPU,
-                                             const char *Features, LLVMCodeGenOptLevel Level,
-                                             LLVMRelocMode Reloc, LLVMCodeModel CodeModel) {
-  LLVMTargetMachineOptionsRef options = LLVMCreateTargetMachineOptions();
-  LLVMTargetMachineOptionsSetCPU(options, CPU);
-  LLVMTargetMachineOptionsSetFeatures(options, Features);
-  LLVMTargetMachineOptionsSetCodeGenOptLevel(options, llvm_is_hasty ? LLVMCodeGenLevelNone : Level);
-  LLVMTargetMachineOptionsSetRelocMode(options, Reloc);
-  LLVMTargetMachineOptionsSetCodeModel(options, CodeModel);
-  LLVMTargetMachineRef machine = LLVMCreateTargetMachineWithOptions(T, Triple, options);
-  LLVMDisposeTargetMachineOptions(options);
-  return machine;
-}
-
-static bool is_hasty(uint64_t seed) {
-  const char *setting = getenv("XRT_TEST_HASTY");
-  uint64_t period = setting ? strtoull(setting, NULL, 10) : 0;
-  return period && seed % period != 0;
-}
-
 static bool seed_passes(xrt_client *client, uint64_t seed, graph_writer *writer,
                         guarded_pool *pool) {
   // Some seeds take the shapes of AVX-512 and of NEON, which LLVM splits or joins to fit the host.
@@ -354,15 +319,12 @@ static bool seed_passes(xrt_client *client, uint64_t seed, graph_writer *writer,
 }
 
 static int count_failures(xrt_client *client, const char *seeds, graph_writer *writer) {
-  const char *chosen = getenv("XRT_TEST_SEEDS");
-  char *rest;
-  uint64_t first = strtoull(chosen ? chosen : seeds, &rest, 10);
-  uint64_t count = *rest == ':' ? strtoull(rest + 1, NULL, 10) : 1;
+  seed_range range = seeds_to_run(seeds);
   int failures = 0;
   guarded_pool pool = {0};
-  for (uint64_t seed = first; seed - first < count && failures < MOST_FAILURES; seed++) {
-    if (chosen) fprintf(stderr, "seed %" PRIu64 "\r", seed); // for when it crashes
-    llvm_is_hasty = is_hasty(seed);
+  for (uint64_t seed = range.first; seed < range.end && failures < MOST_FAILURES; seed++) {
+    seed_announce(range, seed);
+    set_haste_for(seed);
     failures += !seed_passes(client, seed, writer, &pool);
   }
   guarded_pool_free(&pool);
@@ -442,7 +404,7 @@ static void the_generator_makes_every_op_and_type(void **state) {
   (void)state;
   bool has_op[OP_COUNT] = {0};
   bool has_dtype[DTYPE_LAST + 1] = {0};
-  for (uint64_t seed = 1; seed <= 300; seed++) {
+  for (uint64_t seed = 1; seed <= 1000; seed++) {
     random_graph r;
     assert_null(random_graph_make(&r, seed));
     ir_nodes live = ir_live_nodes(&r.graph, r.graph.main, &r.graph.arena);
@@ -451,10 +413,7 @@ static void the_generator_makes_every_op_and_type(void **state) {
   }
   for (int op = 0; op < OP_ASSERT; op++) // effects_test.c has those that need a host
     if (!has_op[op]) fail_msg("no graph has %s", op_info((ir_op)op)->name);
-  for (int dtype = DTYPE_FIRST; dtype <= XRT_F64; dtype++) assert_true(has_dtype[dtype]);
-  int n_small_floats = 0; // they are rarer, and differ only by a row of a table
-  for (int dtype = XRT_F64 + 1; dtype <= DTYPE_LAST; dtype++) n_small_floats += has_dtype[dtype];
-  assert_true(n_small_floats >= 3);
+  for (int dtype = DTYPE_FIRST; dtype <= DTYPE_LAST; dtype++) assert_true(has_dtype[dtype]);
 }
 
 // An argument, such as "compiled*", picks the cases to run.

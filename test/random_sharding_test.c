@@ -5,10 +5,10 @@
 #include "ir/sharding.h"
 #include "reference/reference.h"
 #include "support/random_graph.h"
+#include "support/trials.h"
 #include "test/mesh.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 enum { RUNS_PER_GRAPH = 4, MOST_FAILURES = 3, MOST_MESH_AXES = 3 };
 
@@ -101,17 +101,8 @@ static xrt_error *compare(trial *t, size_t result, const char *expected, const x
       return error_new(XRT_INTERNAL, "dimension %d differs", k);
   char *got = room_for(t, n);
   XRT_TRY(xrt_buffer_to_host(buffer, got, xrt_buffer_size(buffer)));
-  xrt_dtype dtype = ir_dtype(n);
-  double tolerance = t->graph.tolerances.at[result];
-  for (size_t width = xrt_dtype_size(dtype), at = 0; at < xrt_buffer_size(buffer); at += width) {
-    if (memcmp(expected + at, got + at, width) == 0) continue;
-    double x = scalar_to_double(dtype, scalar_load(dtype, expected + at));
-    double y = scalar_to_double(dtype, scalar_load(dtype, got + at));
-    if ((isnan(x) && isnan(y)) || (tolerance > 0 && fabs(x - y) <= tolerance)) continue;
-    return error_new(XRT_INTERNAL, "element %zu: expected %.17g within %g, got %.17g", at / width,
-                     x, tolerance, y);
-  }
-  return NULL;
+  return compare_elements(ir_dtype(n), expected, got, xrt_buffer_size(buffer),
+                          t->graph.tolerances.at[result]);
 }
 
 static xrt_error *check_call(trial *t) {
@@ -154,12 +145,10 @@ static xrt_error *run_trial(trial *t, uint64_t seed) {
 }
 
 static void check_seeds(rig r, const char *seeds) {
-  const char *chosen = getenv("XRT_TEST_SEEDS");
-  char *rest;
-  uint64_t first = strtoull(chosen ? chosen : seeds, &rest, 10);
-  uint64_t count = *rest == ':' ? strtoull(rest + 1, NULL, 10) : 1;
+  seed_range range = seeds_to_run(seeds);
   int failures = 0;
-  for (uint64_t seed = first; seed - first < count && failures < MOST_FAILURES; seed++) {
+  for (uint64_t seed = range.first; seed < range.end && failures < MOST_FAILURES; seed++) {
+    seed_announce(range, seed);
     trial t = {.rig = r, .random = {seed}};
     xrt_error *error = run_trial(&t, seed);
     if (error)

@@ -210,7 +210,8 @@ static bool spell_region(region_form *form, arena *a) {
     const ir_node *n = *item;
     if (n->n_regions) return false;
     uintptr_t home = n->op == OP_PARAMETER ? 0 : (uintptr_t)n->home;
-    uintptr_t head[] = {n->op, (uintptr_t)n->type, (uintptr_t)n->attr, home, n->n_in};
+    uintptr_t head[] = {n->op,   (uintptr_t)n->type, (uintptr_t)n->attr, home,
+                        n->n_in, (uintptr_t)n->data};
     for (size_t i = 0; i < COUNT_OF(head); i++) vec_push(a, &form->words, head[i]);
     for (size_t i = 0; i < n->n_in; i++) vec_push(a, &form->words, name_within(body, n->in[i]));
   }

@@ -5,6 +5,10 @@
 // higher than theirs.
 #include "ir/schedule.h"
 
+// A branch draws in the work that only it needs, other cases too. Past this level they stay side by
+// side, or a chain of cases would nest as deep as it is long, and so would every walk over it.
+enum { DEEPEST_DRAWN_IN = 16 };
+
 typedef struct block {
   ir_nodes nodes;
   const ir_region *region;
@@ -69,7 +73,7 @@ static block *choose_block(scheduler *w, const ir_node *n) {
   block *best = w->meets[n->id];
   for (const exit_list *e = w->exits[n->id]; e; e = e->next) best = meet(best, e->block);
   for (block *b = best; b && b->parent && !(n->scopes & ir_scope(b->region)); b = b->parent)
-    if (b->repeats) best = b->parent;
+    if (b->repeats || (n->n_regions && level(b) > DEEPEST_DRAWN_IN)) best = b->parent;
   return best;
 }
 

@@ -5,7 +5,7 @@
 
 // A node runs as deep in the branches as its uses allow, and as far out of the loops as its scopes
 // allow. The regions of reduce, scan, sort and scatter count as loops, so what they capture is
-// placed outside them.
+// placed outside them. Blocks nest at most a few levels deeper than the program does.
 typedef struct ir_schedule {
   ir_nodes live;            // in id order
   const ir_region **places; // by node id; NULL for a dead node

@@ -1,9 +1,5 @@
 #include "reference/plan.h"
 
-// Planning and running recurse into regions. A branch draws in the work that only it needs, other
-// cases too, so blocks can nest deeper than the program's text does.
-enum { MAX_BLOCK_DEPTH = 1024 };
-
 // A tensor, and what planning knows of it.
 typedef struct slot {
   tensor tensor;
@@ -141,9 +137,9 @@ static use *plan_uses(planner *p, block *b, const ir_node *const *nodes, size_t 
   return uses;
 }
 
-static void plan_block(planner *p, block *b, const ir_region *region, int depth);
+static void plan_block(planner *p, block *b, const ir_region *region);
 
-static void plan_step(planner *p, block *b, const ir_node *n, int depth) {
+static void plan_step(planner *p, block *b, const ir_node *n) {
   step s = {.plan = p->plan,
             .node = n,
             .in = plan_uses(p, b, n->in, n->n_in),
@@ -153,7 +149,7 @@ static void plan_step(planner *p, block *b, const ir_node *n, int depth) {
             .dilations = evaluate_sizes(p, &n->attr->dilations),
             .value = evaluate_sizes(p, &n->attr->value)};
   for (size_t r = 0; r < n->n_regions; r++) {
-    plan_block(p, &s.regions[r], n->regions[r], depth + 1);
+    plan_block(p, &s.regions[r], n->regions[r]);
     vec_each (t, s.regions[r].captures) note_read(p, b, *t);
   }
   slot *slots = slots_of(p, n);
@@ -164,16 +160,14 @@ static void plan_step(planner *p, block *b, const ir_node *n, int depth) {
   vec_push(p->arena, &b->steps, s);
 }
 
-static void plan_block(planner *p, block *b, const ir_region *region, int depth) {
-  if (depth > MAX_BLOCK_DEPTH && !p->error)
-    p->error = error_new(XRT_UNSUPPORTED, "regions nest more than %d deep", MAX_BLOCK_DEPTH);
+static void plan_block(planner *p, block *b, const ir_region *region) {
   if (p->error) return;
   b->region = region;
-  if (depth > 0) plan_checks(p, b);
+  if (b != &p->plan->main) plan_checks(p, b);
   vec_each (n, region->parameters) vec_push(p->arena, &b->parameters, tensor_of(p, *n));
   ir_nodes nodes = p->plan->placement(p->plan->context, region);
   vec_each (n, nodes) {
-    if ((*n)->op != OP_GET) plan_step(p, b, *n, depth);
+    if ((*n)->op != OP_GET) plan_step(p, b, *n);
   }
   b->n_results = region->results.n;
   b->results = plan_uses(p, b, region->results.at, b->n_results);
@@ -230,7 +224,7 @@ xrt_error *plan_make(plan *p, const ir_graph *g, const int64_t *symbols, const i
   p->graph = g;
   p->symbols = symbols;
   read_symbols(&state, g, symbols);
-  plan_block(&state, &p->main, main, 0);
+  plan_block(&state, &p->main, main);
   if (!state.error) mark_block(&state, &p->main);
   return state.error;
 }
