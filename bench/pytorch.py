@@ -7,6 +7,7 @@ machine. It needs transformers and timm, and a C++ compiler for Inductor.
 
 import argparse
 import ctypes
+import gc
 import itertools
 import multiprocessing
 import os
@@ -91,11 +92,13 @@ class Engine:
             else torch.randn(batch, 3, size, size)
         )
         self.x, settings = x.to(self.options.device), ENGINES[self.name]
+        self.model(self.x)  # the weights come off the disk at their first use
         self.run = torch.compile(self.model, **settings) if settings else self.model
         if self.generates:
             if settings:
                 self.model.forward = torch.compile(self.model.forward, dynamic=True, **settings)
             self.run = lambda x: self.model.generate(x, **GREEDY)
+        gc.collect()  # or whichever engine comes to it pays for the garbage of the imports
         begin = time.perf_counter()
         result = self.call()
         return time.perf_counter() - begin, (result[0] if self.is_text else result).cpu().numpy()

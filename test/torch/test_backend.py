@@ -1,6 +1,7 @@
 """What torch.compile(backend="xrt") promises, on small functions."""
 
 import copy
+import os
 import subprocess
 import sys
 import warnings
@@ -24,8 +25,8 @@ def test_the_backend_needs_no_import_and_no_compiler():
     code = """if True:
         import torch
         print(torch.compile(lambda x: x * 2 + 1, backend="xrt")(torch.arange(3)).tolist())"""
-    path = {"PYTHONPATH": ":".join(sys.path), "PATH": "", "XRT_CACHE_DIR": ""}
-    done = subprocess.run([sys.executable, "-c", code], env=path, capture_output=True, text=True)
+    bare = os.environ | {"PYTHONPATH": ":".join(sys.path), "PATH": "", "CC": "", "CXX": ""}
+    done = subprocess.run([sys.executable, "-c", code], env=bare, capture_output=True, text=True)
     assert done.stdout == "[1, 3, 5]\n", done.stderr
 
 
@@ -141,53 +142,13 @@ def test_inputs_are_changed(device):
     assert_same(ours, theirs)
 
 
-def test_negative_indices(device):
-    def f(x, i):
-        return x[i], x[:, i], x[i, i], x[-1, -3:], x.index_put((i,), x[:3], accumulate=True)
-
-    check(
-        f, torch.randn(4, 5, device=device), torch.tensor([-1, 0, -4], device=device), dynamic=True
-    )
-
-
-INDEXING = {
-    "index": lambda x, i: x[i],
-    "index_put": lambda x, i: x.index_put((i,), x[0]),
-    "index_select": lambda x, i: x.index_select(0, i),
-    "gather": lambda x, i: x.gather(0, i[:, None]),
-    "embedding": lambda x, i: F.embedding(i, x),
-    "scatter": lambda x, i: x.scatter(0, i[:, None], 1.0),
-    "index_add": lambda x, i: x.index_add(0, i, x[:2]),
-}
-
-
-@pytest.mark.parametrize("name", INDEXING)
-def test_an_index_out_of_range_raises(name, device):
-    """Cut to 32 bits, the last two indices would be in range."""
-    compiled, x = strictly(INDEXING[name]), torch.randn(4, 3, device=device)
-    for bad in (4, -5 if name in ("index", "index_put") else -1, 2**32 + 1, -(2**32)):
-        with pytest.raises(IndexError, match=rf"index {bad}\b"):
-            compiled(x, torch.tensor([0, bad], device=device))
-    good = torch.tensor([3, 0], device=device)
-    assert_same(compiled(x, good), INDEXING[name](x, good))
-
-
 def test_integer_division_by_zero_raises():
     compiled = strictly(lambda x, y: x // y)
     assert compiled(torch.tensor([7, -7]), torch.tensor([2, 2])).tolist() == [3, -4]
     with pytest.raises(RuntimeError, match="ZeroDivisionError"):
         compiled(torch.tensor([7, -7]), torch.tensor([2, 0]))
-
-
-def test_sizes_may_depend_on_data(device):
-    def f(x):
-        return x.nonzero(), x[x > 0] * 2
-
-    compiled = strictly(f)
-    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
-        for x in ([[0, 1], [-2, 3]], [[0, 0], [0, 0]], [[1, 1], [1, 1]]):
-            x = torch.tensor(x, device=device)
-            torch.testing.assert_close(compiled(x), f(x))
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        strictly(lambda x: x % 256)(torch.ones(2, dtype=torch.uint8))
 
 
 # Weights
@@ -362,6 +323,18 @@ def test_work_goes_on_the_current_stream(device):
         compiled(x)
         torch.cuda._sleep(200_000_000)  # on any other stream, the call would overtake the fill
         assert compiled(x.fill_(3)).sum().item() == 6 << 20
+
+
+def test_a_cuda_graph_is_refused(device):
+    if device.type != "cuda":
+        pytest.skip("it needs --device cuda")
+    compiled, x = strictly(lambda x: x * 2), torch.zeros(4, device=device)
+    compiled(x)
+    with (
+        pytest.raises(xrt.UnsupportedError, match="cannot capture"),
+        torch.cuda.graph(torch.cuda.CUDAGraph()),
+    ):
+        compiled(x + 1)
 
 
 def test_a_graph_may_span_devices(device):

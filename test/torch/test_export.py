@@ -107,6 +107,17 @@ def test_sizes_may_depend_on_data():
     assert [y.tolist() for y in run(exe, x, torch.tensor(3))] == [[1, 3], [2, -4, 6]]
 
 
+def test_a_table_may_be_empty():
+    model = Function(lambda x, i: (x.index_select(0, i), x[i], x.index_add(0, i, x[i])))
+    examples = torch.ones(3), torch.tensor([0, 1])
+    exe = xrt.torch.export(model, examples, (({0: Dim("n")}, {0: Dim("k")}),))
+    x, i = torch.tensor([1.0, 2.0]), torch.tensor([1])
+    assert [y.tolist() for y in run(exe, x, i)] == [[2], [2], [1, 4]]
+    assert [y.shape for y in exe(x[:0], i[:0])] == [(0,)] * 3
+    with pytest.raises(IndexError, match=r"index 1 .* size 0"):
+        exe(x[:0], i)
+
+
 INDEXING = {
     "gather": lambda x, i: x.gather(0, i),
     "index_select": lambda x, i: x.index_select(0, i),

@@ -58,10 +58,41 @@ def test_numbers_beyond_the_type(device):
     agree(f, torch.tensor([0, 44, 255], dtype=torch.uint8, device=device), half)
 
 
+def test_operands_are_rounded_to_the_type_of_the_result():
+    def f(half, whole):
+        return {
+            "numbers": [half % 0.1, half.fmod(0.1), half + 7e4, half // 0.1, half * 1e-9],
+            "tensors": [half - whole, whole * half, whole / half, whole.maximum(half) % 2],
+        }
+
+    agree(f, torch.tensor([1, 2048, -6e4]).half(), torch.tensor([70000, 2049, 3]))
+
+
+def test_floats_wrap_wherever_they_become_bytes():
+    def f(x):
+        return {
+            "sums": [x.sum(dtype=torch.uint8), x.cumsum(0, dtype=torch.uint8)],
+            "writes": [x.byte().fill_(x[0]), x.byte().slice_scatter(x[:2], 0, 1)],
+        }
+
+    agree(f, torch.tensor([-3.5, 200.0, 300.0]))
+
+
+def test_a_deviation_may_have_a_square_beyond_float32():
+    def f(x):
+        return {"std": x.std(1) / x.amax(1), "var": x.var(1)[2] * 1e4}
+
+    agree(f, torch.tensor([[1e20, 2e20, -1e20], [1e-25, 2e-25, 0], [1e4, 1e4 + 0.01, 1e4 + 0.03]]))
+
+
+def test_a_diagonal_may_be_any_integer(device):
+    agree(lambda x: [x.tril(2**63 - 1), x.triu(2**63 - 1)], torch.ones(3, 3, device=device))
+
+
 def test_a_fill_takes_the_type_of_what_it_fills(device):
     def f(x, seven, half):
         assigned = x.clone()
-        assigned[x > 0] = seven
+        assigned[x > 0] = seven.cpu()  # from a GPU, eager mode takes only the same type
         return {
             "tensor": [x.masked_fill(x > 0, seven), x.masked_fill(x > 0, half)],
             "size": x.masked_fill(x > 0, x.shape[0]),

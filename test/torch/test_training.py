@@ -88,6 +88,16 @@ def test_gradients(name, device):
     torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)
 
 
+def test_a_gradient_may_come_in_a_lazy_form(device):
+    x = torch.ones(1, dtype=torch.complex64, device=device, requires_grad=True)
+    turned, doubled = strictly(lambda x: (x * 2j, x.real * 2))(x)
+    z = torch.tensor([1 + 2j], device=device)
+    zeros = torch._efficientzerotensor(1, device=device)
+    cases = (turned, z.conj(), -4 - 2j), (doubled, z.conj().imag, -4), (doubled, zeros, 0)
+    for y, gradient, expected in cases:
+        assert torch.autograd.grad(y, x, gradient, retain_graph=True)[0].item() == expected
+
+
 aten = torch.ops.aten
 
 # What attention becomes on a GPU. XRT runs these ops on any device, and PyTorch on no other.
@@ -102,9 +112,11 @@ GPU_ATTENTION = {
 
 @pytest.mark.parametrize("name", GPU_ATTENTION)
 def test_the_attention_ops_of_a_gpu(name, device):
-    xs = [torch.randn(2, 3, 5, 8, device=device, requires_grad=True) for _ in "qkv"]
+    """The flash kernel lines up the last query and key, and the others the first."""
+    xs = [torch.randn(2, 3, n, 8, device=device, requires_grad=True) for n in (5, 7, 7)]
+    mask = torch.ones(5, 7, dtype=torch.bool, device=device).tril(2 if name == "flash" else 0)
     ours = strictly(lambda *qkv: GPU_ATTENTION[name](*qkv)[0], dynamic=True)(*xs)
-    theirs = F.scaled_dot_product_attention(*xs, is_causal=True)
+    theirs = F.scaled_dot_product_attention(*xs, attn_mask=mask)
     gradients = (torch.autograd.grad(y.square().sum(), xs) for y in (ours, theirs))
     torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-4)
     torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)

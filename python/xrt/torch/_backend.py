@@ -17,11 +17,12 @@ from torch.fx import GraphModule, Node
 
 from .._errors import ArgumentError, UnsupportedError
 from ._decompose import decompositions
-from ._nodes import aten, example, is_item, is_view, name_of, tensors
+from ._nodes import aten, example, is_item, is_view, name_of, sources, tensors
 from ._partition import Partition, is_pytorchs_job, partition
 from ._program import Lacking, why_lacking
 from ._script import Script
 from ._segment import Segment, lower_turn
+from ._storage import depends_on_offsets, guard_offsets, needing_whole_storages
 
 
 class FallbackWarning(UserWarning):
@@ -47,13 +48,14 @@ class _Options:
         return _Options(**given)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Compiler:
     """Compiles the graphs of ATen ops that come of one of Dynamo's."""
 
     options: _Options
     weights: set[int]  # positions among the inputs of Dynamo's graph
     warned: set[str]
+    depends_on_offsets: bool = False
 
     def for_inference(self, module: GraphModule, _: Any) -> Callable[..., Any]:
         outputs = module.graph.output_node().meta.get("desc", ())
@@ -67,6 +69,7 @@ class _Compiler:
 
     def _compile(self, module: GraphModule, frozen: set[Node]) -> Callable[..., Any]:
         _specialise_groups(module)
+        self.depends_on_offsets |= depends_on_offsets(module.graph)
         parts, segments = self._divide(module, frozen | {*module.graph.find_nodes(op="get_attr")})
         script = Script(module, parts.views)
         for turn, segment in zip(parts.turns, segments, strict=True):
@@ -86,6 +89,8 @@ class _Compiler:
             is_op = node.op == "call_function" and not is_item(node) and not is_pytorchs_job(node)
             if is_op and (reason := why_lacking(node)):
                 self._give_up(Lacking(node, reason), lacking)
+        for node in needing_whole_storages(module.graph):
+            self._give_up(Lacking(node, "as_strided reads the storage around its operand"), lacking)
         ranges = _ranges(module)
         while True:
             parts = partition(module.graph, lacking)
@@ -122,12 +127,9 @@ def _ranges(module: GraphModule) -> Mapping[Any, Any]:
 
 def _weights(module: GraphModule, inputs: Sequence[Any]) -> set[int]:
     """The positions of the parameters and the buffers."""
-    sources = (
-        getattr(x, "_dynamo_source", None) for x in module.graph.find_nodes(op="placeholder")
-    )
     return {
         i
-        for i, (x, source) in enumerate(zip(inputs, sources, strict=True))
+        for i, (x, (_, source)) in enumerate(zip(inputs, sources(module.graph), strict=True))
         if isinstance(x, torch.Tensor) and is_from_unspecialized_param_buffer_source(source)
     }
 
@@ -159,6 +161,8 @@ class _Backend:
             partition_fn=min_cut_rematerialization_partition,
             decompositions=decompositions(),
         )(module, inputs)
+        if compiler.depends_on_offsets:
+            guard_offsets(module.graph)
         return run
 
     def reset(self) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sympy
 import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from ._sizes import expression_of
 
@@ -39,6 +40,13 @@ def _equal(stride: sympy.Basic, step: sympy.Basic) -> bool:
         lambda e: e.args[0] * e.args[1],
     )
     return bool(sympy.expand(stride - step) == 0)
+
+
+def storage_order(example: torch.Tensor) -> list[int] | None:
+    """Its `dense_order`, or None if the tensor may be only a part of its storage."""
+    room = example.untyped_storage().nbytes()
+    fills = statically_known_true(example.numel() * example.itemsize == room)
+    return dense_order(example) if fills else None
 
 
 def passing_order(example: torch.Tensor) -> list[int]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import sympy
 import torch
-from torch.fx import Node
+from torch.fx import Graph, Node
 
 from ._sizes import SYMBOLIC, expression_of
 
@@ -64,6 +64,11 @@ def numbers_in(value: Any) -> Iterator[tuple[sympy.Basic, str]]:
             found += [(stride, f".stride({k})") for k, stride in enumerate(value.stride())]
             found.append((value.storage_offset(), ".storage_offset()"))
         yield from ((expression_of(n), path) for n, path in found if isinstance(n, SYMBOLIC))
+
+
+def sources(graph: Graph) -> list[tuple[Node, Any]]:
+    """The inputs of one of Dynamo's graphs, each with where in the program it comes from."""
+    return [(x, getattr(x, "_dynamo_source", None)) for x in graph.find_nodes(op="placeholder")]
 
 
 def name_of(node: Node) -> str:

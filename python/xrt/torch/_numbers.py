@@ -11,7 +11,6 @@ import sympy
 import torch
 
 from .._errors import UnsupportedError
-from .._graph import Text
 from ._sizes import Formula, Size, expression_of, margin, translate
 from ._tensor import FAILURE, Builder, Tensor
 
@@ -54,7 +53,6 @@ class Numbers:
         self._sizes: dict[sympy.Basic, Size] = {}
         self._scalars: dict[sympy.Basic, Tensor] = {}
         self._found: set[sympy.Basic] = set()  # by ops, in their data
-        self._normal_forms: dict[Size, Size] = {}
         self.asked: list[sympy.Basic] = []  # in the order of the arguments
 
     def is_known(self, e: sympy.Basic) -> bool:
@@ -74,12 +72,7 @@ class Numbers:
         return self._sizes[e]
 
     def shape(self, x: torch.Tensor) -> list[Size]:
-        """Spelled as the builder spells it, so that equal sizes compare equal."""
-        sizes = [self.size(size) for size in x.shape]
-        for size in sizes:
-            if isinstance(size, Formula) and size not in self._normal_forms:
-                self._normal_forms[size] = self._builder.iota([size]).shape[0]
-        return [self._normal_forms.get(size, size) for size in sizes]
+        return self._builder.normalised([self.size(size) for size in x.shape])
 
     def scalar(self, value: Any) -> Tensor:
         e = expression_of(value)
@@ -109,7 +102,7 @@ class Numbers:
         if room is None:
             self.scalar(test).check(FAILURE + message)
         else:
-            self._builder.ops("require", size=room, at_least=0, message=Text(message))
+            self._builder.require(room, message)
 
     def take(self, e: sympy.Basic) -> None:
         """Makes a number the program's next argument."""

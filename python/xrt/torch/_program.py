@@ -96,7 +96,7 @@ class Program:
 
     def _apply(self, node: Node) -> Any:
         expected = leaves(example(node))
-        if node.meta.get("unbacked_bindings"):
+        if node.meta.get("unbacked_bindings") and not self._knows_shape(example(node)):
             return self._learn_sizes(example(node), self._run(node, []))
         shapes = [self.numbers.shape(x) if isinstance(x, torch.Tensor) else [] for x in expected]
         if shapes and all(0 in shape for shape in shapes):
@@ -108,6 +108,10 @@ class Program:
             for y, x, shape in zip(results, expected, shapes, strict=True)
         ]
         return conformed if isinstance(example(node), list | tuple) else conformed[0]
+
+    def _knows_shape(self, x: Any) -> bool:
+        is_tensor = isinstance(x, torch.Tensor)
+        return is_tensor and all(self.numbers.is_known(expression_of(size)) for size in x.shape)
 
     def _run(self, node: Node, shapes: list[list[Any]]) -> Any:
         schema = node.target._schema.arguments
@@ -123,20 +127,19 @@ class Program:
             shapes=shapes,
             size=self.numbers.size,
         )
-        takes_sizes = ("int" in str(a.type) for a in schema)
-        return LOWERINGS[node.target](call, *map(self._argument, given, takes_sizes))
+        kinds = (str(a.type) for a in schema)
+        return LOWERINGS[node.target](call, *map(self._argument, given, kinds))
 
-    def _argument(self, given: Any, is_size: bool) -> Any:
+    def _argument(self, given: Any, kind: str) -> Any:
+        """`kind` is its type in the schema."""
         if isinstance(given, list | tuple):
-            return [self._argument(item, is_size) for item in given]
-        if not isinstance(given, Node):
-            return given
-        if not is_number(given):
+            return [self._argument(item, kind) for item in given]
+        if isinstance(given, Node) and not is_number(given):
             return self._values[given]
-        number = example(given)
-        if not isinstance(number, SYMBOLIC):
-            return number
-        return self.numbers.size(number) if is_size else self.numbers.scalar(number)
+        value = example(given) if isinstance(given, Node) else given
+        if isinstance(value, SYMBOLIC):
+            return self.numbers.size(value) if "int" in kind else self.numbers.scalar(value)
+        return self.builder.exactly(value) if kind == "Tensor" and value is not None else value
 
     def _learn_sizes(self, expected: Any, result: Tensor) -> Tensor:
         """For an op that finds a number, or a size, in its data."""

@@ -10,11 +10,12 @@ from typing import Any
 
 import sympy
 import torch
+from torch._functorch._aot_autograd.descriptors import TangentAOTInput
 from torch.fx import GraphModule, Node
 from torch.utils._sympy.printers import PythonPrinter
 
 from ._layout import passing_order, result_strides
-from ._nodes import example, is_number, numbers_in, views_down_to
+from ._nodes import example, is_number, numbers_in, tensors, views_down_to
 from ._segment import Runner, Segment
 from ._sizes import expression_of
 from ._tensor import inverse
@@ -34,6 +35,10 @@ class Script:
         inputs = module.graph.find_nodes(op="placeholder")
         self._lines += [f"{_tuple(map(self._new_name, inputs))} = inputs", "inputs.clear()"]
         for node in inputs:
+            if isinstance(node.meta.get("desc"), TangentAOTInput) and tensors(node):
+                self._lines.append(
+                    f"{self._names[node]} = {self._constant(_stored)}({self._names[node]})"
+                )
             self._read_numbers(node)
         for node in module.graph.find_nodes(op="get_attr"):
             self._names[node] = self._constant(operator.attrgetter(node.target)(module))
@@ -117,7 +122,7 @@ class Script:
 
     def _passed(self, node: Node) -> str:
         x, text = example(node), self._value_of(node)
-        if x.is_conj() or x.is_neg():
+        if x.is_complex() or x.is_neg():  # tracing does not always predict a conjugated view
             text += ".resolve_conj().resolve_neg()"
         order = passing_order(x)
         return text if order == sorted(order) else f"{text}.permute({order})"
@@ -141,6 +146,13 @@ class Script:
 
     def _spell_sizes(self, sizes: Iterable[Any]) -> str:
         return _tuple(self._number(expression_of(size)) for size in sizes)
+
+
+def _stored(gradient: torch.Tensor) -> torch.Tensor:
+    """No guard sees the gradients that come to a backward graph. One may be a negated or conjugated
+    view, or zeros that have no memory."""
+    is_lazy = gradient.is_neg() or gradient.is_conj() or gradient._is_zerotensor()
+    return torch.empty_like(gradient).copy_(gradient) if is_lazy else gradient
 
 
 def _tuple(items: Iterable[str]) -> str:

@@ -12,7 +12,7 @@ import torch
 from torch.fx import Node
 
 from .. import _api, _core
-from .._errors import OutOfRangeError
+from .._errors import OutOfRangeError, UnsupportedError
 from ._layout import passing_order
 from ._nodes import example, is_number, views_down_to
 from ._partition import Partition, Turn
@@ -103,8 +103,7 @@ class Runner:
         results: tuple[Any, ...],
     ) -> list[_core.Buffer]:
         """Writes into `results`, and returns a buffer for each that is None."""
-        gpu = self._gpu
-        place = torch.get_num_threads() if gpu is None else torch._C._cuda_getCurrentRawStream(gpu)
+        place = torch.get_num_threads() if self._gpu is None else _current_stream(self._gpu)
         found = self._executables.get(self._key(place, weights))
         if found and weights and self._thaw_state(weights, found.take_writes(weights)):
             found = None
@@ -150,6 +149,13 @@ class Runner:
         self._thawed = sorted({*self._thawed, *changed})
         self._executables.clear()
         return True
+
+
+def _current_stream(gpu: int) -> int:
+    stream: int = torch._C._cuda_getCurrentRawStream(gpu)
+    if stream and torch.cuda.is_current_stream_capturing():  # the default stream never is
+        raise UnsupportedError("a CUDA graph cannot capture a call of XRT, which makes its own")
+    return stream
 
 
 def _is_parameter(x: torch.Tensor) -> bool:

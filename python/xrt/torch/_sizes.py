@@ -28,7 +28,7 @@ class Formula:
         return self if other == 0 else Formula(f"({self}) + ({other})")
 
     def __sub__(self, other: Size) -> Size:
-        return Formula(f"({self}) - ({other})")
+        return 0 if self == other else Formula(f"({self}) - ({other})")
 
     def __rsub__(self, other: Size) -> Size:
         return Formula(f"({other}) - ({self})")

@@ -23,6 +23,8 @@ _TYPES = """bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloa
     float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e5m2fnuz complex64 complex128"""
 TYPE_NAMES = {getattr(torch, name): name for name in _TYPES.split()}
 
+CPU = torch.device("cpu")
+
 # Begins the message of a run-time check that is not about an index.
 FAILURE = "check failed: "
 
@@ -33,19 +35,18 @@ def wide(dtype: torch.dtype) -> torch.dtype:
 
 
 @cache
-def _rounds_once(dtype: torch.dtype) -> bool:
+def _rounds_once(dtype: torch.dtype, device: torch.device) -> bool:
     """Whether this release of PyTorch takes float64 straight to `dtype`. Older ones go by way of
     float32, which makes a tie of a number that lies just past one."""
     past_a_tie = 1 + torch.finfo(dtype).eps / 2 + 2**-30
     with _disable_current_modes():
-        return bool(
-            torch.tensor(past_a_tie, dtype=torch.float64, device="cpu").to(dtype).item() > 1
-        )
+        x = torch.tensor(past_a_tie, dtype=torch.float64, device=device)
+        return bool(x.to(dtype).item() > 1)
 
 
-def rounded(x: Tensor, dtype: torch.dtype) -> Tensor:
-    """`x.to(dtype)`, rounded as often as PyTorch rounds it."""
-    direct = x.dtype == torch.float64 and wide(dtype) != dtype and _rounds_once(dtype)
+def rounded(x: Tensor, dtype: torch.dtype, device: torch.device = CPU) -> Tensor:
+    """`x.to(dtype)`, rounded as often as PyTorch rounds it on `device`."""
+    direct = x.dtype == torch.float64 and wide(dtype) != dtype and _rounds_once(dtype, device)
     return x.to(dtype) if direct else x.to(wide(dtype)).to(dtype)
 
 
@@ -72,6 +73,7 @@ class Builder:
         self.graph, self.device = Graph(name), device
         self.label: Text | None = None  # of the op that is being lowered
         self._numbers: dict[tuple[str, torch.dtype], Node] = {}
+        self._normal_forms: dict[Size, Size] = {}
 
     def ops(self, name: str, /, *operands: Tensor, **attributes: Any) -> list[Tensor]:
         if "dtype" in attributes:
@@ -89,7 +91,7 @@ class Builder:
             return self.op("size", value=value).to(dtype)
         key = repr(value), dtype
         if key not in self._numbers:
-            self._numbers[key] = rounded(self._exactly(value), dtype).node
+            self._numbers[key] = rounded(self.exactly(value), dtype).node
         number = Tensor(self, self._numbers[key])
         number.splat = value
         return number
@@ -104,7 +106,18 @@ class Builder:
         """0, 1, ... along `axis`, in a shape that broadcasts along the others."""
         return self.iota([size if k == axis % rank else 1 for k in range(rank)], axis)
 
-    def _exactly(self, value: Number) -> Tensor:
+    def normalised(self, shape: Shape) -> list[Size]:
+        """Spelled as the builder spells it, so that equal sizes compare equal."""
+        for size in shape:
+            if isinstance(size, Formula) and size not in self._normal_forms:
+                self._normal_forms[size] = self.iota([size]).shape[0]
+        return [self._normal_forms.get(size, size) for size in shape]
+
+    def require(self, margin: Size, message: str) -> None:
+        """Fails the call if `margin` is below 0."""
+        self.ops("require", size=margin, at_least=0, message=Text(message))
+
+    def exactly(self, value: Number) -> Tensor:
         if isinstance(value, complex):
             name, data = "complex128", struct.pack("dd", value.real, value.imag)
         elif isinstance(value, float):

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ..._errors import UnsupportedError
+from .._sizes import Size
 from .._tensor import Operand, Tensor
 from .norms import safe_exponentials
 from .products import matmul
@@ -23,7 +25,7 @@ class _Attention:
     value: Tensor
     mask: Tensor | None
     dropout: float
-    causal: bool
+    diagonal: Size | None  # if it is causal, the last key that the first query sees
     scale: Operand | None
 
     def forward(self, call: Call) -> list[Tensor | None]:
@@ -57,9 +59,10 @@ class _Attention:
         scores = self._scaled(matmul(self.query, self._for_each_head(self.key).move(-1, -2)))
         if self.mask is not None:
             scores = scores + self.mask
-        if self.causal:
+        if self.diagonal is not None:
             rows, columns = (scores.builder.iota(scores.shape[-2:], axis) for axis in (0, 1))
-            scores = (columns <= rows).where(scores, -math.inf)
+            last = rows if self.diagonal == 0 else rows + self.diagonal
+            scores = (columns <= last).where(scores, -math.inf)
         return safe_exponentials(scores, -1)
 
     def _scaled(self, x: Tensor) -> Tensor:
@@ -80,36 +83,36 @@ class _Attention:
         return x.reshape(x.shape_with(1, shared, heads // shared)).reduce("sum", [2])
 
 
-def _read(call: Call, arguments: tuple[Any, ...]) -> _Attention:
-    """The kernels take the same arguments, in different orders."""
+def _read(kernel: str, call: Call, arguments: tuple[Any, ...]) -> _Attention:
+    """The kernels take the same arguments, in different orders. A GPU's flash kernel alone lines
+    the last query up with the last key."""
     named = dict(zip(call.names, arguments, strict=True))
+    query, key = named["query"], named["key"]
+    diagonal = key.shape[-2] - query.shape[-2] if kernel == "flash_attention" else 0
     return _Attention(
-        named["query"],
-        named["key"],
+        query,
+        key,
         named["value"],
         named.get("attn_mask") or named.get("attn_bias"),
         named["dropout_p"],
-        named["is_causal"],
+        diagonal if named["is_causal"] else None,
         named["scale"],
     )
 
 
-_KERNELS = [
-    f"_scaled_dot_product_{kernel}"
-    for kernel in (
-        "flash_attention_for_cpu",
-        "flash_attention",
-        "efficient_attention",
-        "cudnn_attention",
-    )
-]
+def _forward(kernel: str, call: Call, *arguments: Any) -> list[Tensor | None]:
+    return _read(kernel, call, arguments).forward(call)
 
 
-@lowers(" ".join(_KERNELS))
-def _forward(call: Call, *arguments: Any) -> list[Tensor | None]:
-    return _read(call, arguments).forward(call)
+def _backward(kernel: str, call: Call, *arguments: Any) -> list[Tensor | None]:
+    return _read(kernel, call, arguments).backward(arguments[0])[: len(call.shapes)]
 
 
-@lowers(" ".join(f"{kernel}_backward" for kernel in _KERNELS))
-def _backward(call: Call, *arguments: Any) -> list[Tensor | None]:
-    return _read(call, arguments).backward(arguments[0])[: len(call.shapes)]
+for _kernel in (
+    "flash_attention_for_cpu",
+    "flash_attention",
+    "efficient_attention",
+    "cudnn_attention",
+):
+    lowers(f"_scaled_dot_product_{_kernel}")(partial(_forward, _kernel))
+    lowers(f"_scaled_dot_product_{_kernel}_backward")(partial(_backward, _kernel))

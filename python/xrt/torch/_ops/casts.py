@@ -19,7 +19,7 @@ def cast(x: Tensor, dtype: torch.dtype) -> Tensor:
         x = x.map("real")
     if x.dtype.is_floating_point and dtype != torch.bool and _is_integer(dtype):
         return _truncate(x.widened(), dtype)
-    return rounded(x, dtype)
+    return rounded(x, dtype, x.builder.device)
 
 
 def _is_integer(dtype: torch.dtype) -> bool:
@@ -82,9 +82,7 @@ def _convert(call: Call, x: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 @lowers("copy", complex=True)
-def _copy(call: Call, x: Tensor, source: Any, non_blocking: bool) -> Tensor:
-    if not isinstance(source, Tensor):
-        return call.full(source)
+def _copy(call: Call, x: Tensor, source: Tensor, non_blocking: bool) -> Tensor:
     return cast(source, call.dtype).expand(call.shape)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from .._tensor import Operand, Tensor
+from .casts import cast
 from .table import Call, lowers
 
 
@@ -26,7 +27,7 @@ def _ones(call: Call, *_: Any) -> Tensor:
 
 @lowers("full full_like fill.Scalar fill.Tensor", complex=True)
 def _full(call: Call, like: Any, value: Operand, *_: Any) -> Tensor:
-    return call.full(value)
+    return call.full(cast(value, call.dtype) if isinstance(value, Tensor) else value)
 
 
 @lowers("scalar_tensor", complex=True)

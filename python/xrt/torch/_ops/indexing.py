@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import torch
 
-from .._sizes import Size, product
+from .._sizes import Size, greatest, product
 from .._tensor import FAILURE, Operand, Tensor, broadcast_shape, highest, lowest
 from .pointwise import floor_divide
 from .table import Call, lowers
@@ -23,8 +23,15 @@ def _taken_shape(x: Tensor, indices: Mapping[int, Tensor]) -> list[Size]:
     return broadcast_shape(list(indices.values())) + others
 
 
+def _inhabited(x: Tensor, axes: Container[int]) -> Tensor:
+    """The builder needs a place to read along each of `axes`, even if no index will come to it."""
+    shape = [greatest(size, 1) if k in axes else size for k, size in enumerate(x.shape)]
+    return x if x.builder.normalised(shape) == x.shape else x.pad(0, [0] * x.rank, shape)
+
+
 def take(x: Tensor, indices: Mapping[int, Tensor]) -> Tensor:
     """Indexes some axes, unchecked. The result has the indices' shape, and then the other axes."""
+    x = _inhabited(x, indices)
     taken = x.op("dynamic_slice", *indices.values(), axes=[*indices], window=_window(x, indices))
     return taken.reshape(_taken_shape(x, indices))
 
@@ -38,10 +45,11 @@ def put(
     shape = broadcast_shape(list(indices.values()))
     updates = x.like(values).expand(_taken_shape(x, indices)).reshape(shape + _window(x, indices))
     starts = [index.expand(shape) for index in indices.values()]
-    return x.op("scatter", updates, *starts, axes=[*indices], combine=combine)
+    target = _inhabited(x, indices)
+    return target.op("scatter", updates, *starts, axes=[*indices], combine=combine).corner(x.shape)
 
 
-def _checked(index: Tensor, x: Tensor, axis: int, *, wraps: bool = False) -> Tensor:
+def checked(index: Tensor, x: Tensor, axis: int, *, wraps: bool = False) -> Tensor:
     """`index`, once it is known to lie along `axis`. If it `wraps`, -1 is the last place."""
     size, index = x.shape[axis], index.to(torch.int64)
     place = (index < 0).where(index + size, index) if wraps else index
@@ -53,25 +61,31 @@ def _checked(index: Tensor, x: Tensor, axis: int, *, wraps: bool = False) -> Ten
 # Along one axis
 
 
+def _read_along(name: str, x: Tensor, axis: int, index: Tensor) -> Tensor:
+    """The builder's ops check the indices, but against a size that may have gained a place."""
+    table = _inhabited(x, [axis])
+    return table.op(name, index if table is x else checked(index, x, axis), axis=axis)
+
+
 @lowers("embedding")
 def _embedding(call: Call, table: Tensor, index: Tensor, *_: Any) -> Tensor:
-    return table.op("index_select", index, axis=0)
+    return _read_along("index_select", table, 0, index)
 
 
 @lowers("index_select", complex=True)
 def _index_select(call: Call, x: Tensor, dim: int, index: Tensor) -> Tensor:
-    return x.with_rank(1).op("index_select", index, axis=x.axis(dim))
+    return _read_along("index_select", x.with_rank(1), x.axis(dim), index)
 
 
 @lowers("gather", complex=True)
 def _gather(call: Call, x: Tensor, dim: int, index: Tensor, sparse_grad: bool) -> Tensor:
     x, index, axis = x.with_rank(1), index.with_rank(1), x.axis(dim)
-    return x.corner(index.shape_with(axis, x.shape[axis])).op("gather", index, axis=axis)
+    return _read_along("gather", x.corner(index.shape_with(axis, x.shape[axis])), axis, index)
 
 
 def _slabs(x: Tensor, dim: int, index: Tensor, source: Tensor, combine: str | None) -> Tensor:
     x, axis = x.with_rank(1), x.axis(dim)
-    places = {axis: _checked(index.with_rank(1), x, axis)}
+    places = {axis: checked(index.with_rank(1), x, axis)}
     return put(x, places, source.with_rank(1).move(axis, 0), combine)
 
 
@@ -85,6 +99,12 @@ def _index_copy(call: Call, x: Tensor, dim: int, index: Tensor, source: Tensor) 
     return _slabs(x, dim, index, source, None)
 
 
+@lowers("index_fill.int_Scalar index_fill.int_Tensor")
+def _index_fill(call: Call, x: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
+    x, axis = x.with_rank(1), x.axis(dim)
+    return put(x, {axis: checked(index, x, axis, wraps=True)}, value)
+
+
 def scatter(x: Tensor, dim: int, index: Tensor, source: Operand, combine: str | None) -> Tensor:
     if 0 in index.shape:
         return x
@@ -92,7 +112,7 @@ def scatter(x: Tensor, dim: int, index: Tensor, source: Operand, combine: str | 
     if isinstance(source, Tensor) and source.rank:
         source = source.corner(index.shape)
     places = {k: x.builder.iota(index.shape, k) for k in range(x.rank)}
-    return put(x, places | {axis: _checked(index, x, axis)}, source, combine)
+    return put(x, places | {axis: checked(index, x, axis)}, source, combine)
 
 
 @lowers("scatter.src scatter.value scatter.reduce scatter.value_reduce")
@@ -142,7 +162,7 @@ def _places(x: Tensor, indices: Sequence[Tensor | None], check: bool) -> dict[in
     each = [i for index in indices for i in _without_mask(index)]
     given = {axis: index for axis, index in enumerate(each) if index is not None}
     if check:
-        return {axis: _checked(index, x, axis, wraps=True) for axis, index in given.items()}
+        return {axis: checked(index, x, axis, wraps=True) for axis, index in given.items()}
     return {axis: (i < 0).where(i + x.shape[axis], i) for axis, i in given.items()}
 
 
@@ -215,12 +235,17 @@ def _masked_scatter(call: Call, x: Tensor, mask: Tensor, source: Tensor) -> Tens
     mask, count = mask.expand(call.shape), product(source.shape)
     ranks = mask.reshape([product(call.shape)]).to(torch.int64).op("scan", combine="add")
     (ranks <= count).check(FAILURE + "masked_scatter: the mask selects more than the source has")
-    if count == 0:
-        return x.expand(call.shape)
     return mask.where(take(source.reshape([count]), {0: ranks - 1}).reshape(call.shape), x)
 
 
 # Bags of embeddings
+
+
+def _check_offsets(offsets: Tensor, count: Size) -> None:
+    following = offsets.pad(count, [-1], offsets.shape)
+    is_later = offsets.builder.iota(offsets.shape) > 0
+    in_order = (offsets <= following) & (is_later | offsets.eq(0))
+    in_order.check(FAILURE + "embedding_bag: expected offsets that rise from 0, within the indices")
 
 
 @lowers("_embedding_bag _embedding_bag_forward_only")
@@ -229,9 +254,10 @@ def _embedding_bag(
 ) -> list[Tensor | None]:
     _, mode, _, weights, _, padding = options
     is_mean, is_max, bags = mode == 1, mode == 2, call.shape[0]
+    _check_offsets(offsets, index.shape[0])
     starts = put(call.builder.full(index.shape, 0, torch.int64), {0: offsets}, 1, "add")
     bag = index.eq(padding).where(bags, starts.op("scan", combine="add") - 1)
-    rows = table.op("index_select", index, axis=0).widened()
+    rows = _embedding(call, table, index).widened()
     rows = rows if weights is None else rows * weights.unsqueeze(1)
     start = rows.like(lowest(rows.dtype) if is_max else 0).expand(call.shape)
     total = put(start, {0: bag}, rows, "maximum" if is_max else "add")

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import sys
 from itertools import accumulate
 from typing import Any
 
 import torch
-from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from ..._errors import UnsupportedError
-from .._layout import dense_order
+from .._layout import storage_order
 from .._sizes import Size, from_end, greatest, least, product
 from .._tensor import Operand, Shape, Tensor, inverse, shared_order
-from .indexing import put, take
+from .casts import cast
+from .indexing import checked, put, take
 from .table import Call, lowers
 
 
@@ -58,20 +60,31 @@ def _repeat(call: Call, x: Tensor, repeats: Shape) -> Tensor:
 # Slices
 
 
-def _first(start: Size | None, size: Size) -> Size:
-    """Where a slice begins, by Python's rules."""
-    return least(greatest(from_end(start, size), 0), size) if start else 0
+def _bound(index: Size | None, size: Size) -> Size:
+    """Where a slice begins or ends, by Python's rules."""
+    return least(greatest(from_end(index, size), 0), size) if index else 0
 
 
 @lowers("slice.Tensor", complex=True)
 def _slice(call: Call, x: Tensor, dim: int, start: Size | None, end: Any, step: Size) -> Tensor:
-    axis, length = x.axis(dim), call.shape[dim]
-    return x.narrow(axis, _first(start, x.shape[axis]), length, 1 if length == 1 else step)
+    size = x.shape[dim]
+    first = _bound(start, size)
+    if call.shapes:
+        length = call.shape[dim]
+    else:
+        last = size if end in (None, sys.maxsize) else _bound(end, size)
+        length = (greatest(last - first, 0) + (step - 1)) // step
+    return x.narrow(x.axis(dim), first, length, 1 if length == 1 else step)
 
 
 @lowers("select.int", complex=True)
 def _select(call: Call, x: Tensor, dim: int, index: Size) -> Tensor:
-    return x.narrow(x.axis(dim), from_end(index, x.shape[dim]), 1)
+    axis = x.axis(dim)
+    if free_unbacked_symbols([call.examples[0].shape[dim], call.examples[2]]):  # no guard checks it
+        return take(
+            x, {axis: checked(call.builder.tensor(index, torch.int64), x, axis, wraps=True)}
+        )
+    return x.narrow(axis, from_end(index, x.shape[axis]), 1)
 
 
 @lowers("split.Tensor split_with_sizes", complex=True)
@@ -105,8 +118,8 @@ def _diagonal(call: Call, x: Tensor, offset: int, dim1: int, dim2: int) -> Tenso
 def _slice_scatter(
     call: Call, x: Tensor, part: Tensor, dim: int, start: Size | None, end: Any, step: Size
 ) -> Tensor:
-    axis, part = x.axis(dim), part.to(x.dtype)
-    first = call.builder.tensor(_first(start, x.shape[axis]), torch.int64)
+    axis, part = x.axis(dim), cast(part, x.dtype)
+    first = call.builder.tensor(_bound(start, x.shape[axis]), torch.int64)
     if step == 1:
         return x.op("dynamic_update_slice", part, first, axes=[axis])
     places = call.builder.iota([part.shape[axis]]) * step + first
@@ -129,17 +142,20 @@ def _diagonal_scatter(call: Call, x: Tensor, part: Tensor, offset: int, *dims: i
 # Views of storage
 
 
-def _places_in_storage(call: Call, shape: Shape, strides: Shape, offset: Size | None) -> Tensor:
-    places = call.builder.full(shape, offset or 0, torch.int64)
-    for axis, stride in enumerate(strides):
-        places = places + call.builder.iota(shape, axis) * stride
+def _places_in_storage(x: Tensor, shape: Shape, strides: Shape, offset: Size | None) -> Tensor:
+    """A later call's `x` may be the start of a larger storage, whose rest XRT does not get."""
+    places, last = x.builder.full(shape, offset or 0, torch.int64), offset or 0
+    for axis, (size, stride) in enumerate(zip(shape, strides, strict=True)):
+        places = places + x.builder.iota(shape, axis) * stride
+        last = last + (size - 1) * stride
+    room = greatest(product(x.shape) - last - 1, 0 - product(shape))
+    x.builder.require(room, "as_strided reaches past the end of its operand")
     return places
 
 
 def _storage_order(example: torch.Tensor) -> list[int]:
-    """The order of a tensor's axes in its storage, all of which it must fill."""
-    order, room = dense_order(example), example.untyped_storage().nbytes()
-    if order is None or not statically_known_true(example.numel() * example.itemsize == room):
+    order = storage_order(example)
+    if order is None:
         raise UnsupportedError("its operand is only a part of its storage")
     return order
 
@@ -152,7 +168,7 @@ def _as_strided(call: Call, x: Tensor, shape: Shape, strides: Shape, offset: Siz
         if all(size == 1 or new == old for size, new, old in steps):
             return x
     storage = x.permute(order).reshape([product(x.shape)])
-    return take(storage, {0: _places_in_storage(call, shape, strides, offset)})
+    return take(storage, {0: _places_in_storage(x, shape, strides, offset)})
 
 
 @lowers("as_strided_scatter", complex=True)
@@ -161,7 +177,7 @@ def _as_strided_scatter(
 ) -> Tensor:
     order = _storage_order(call.examples[0])
     stored = x.permute(order)
-    places = _places_in_storage(call, shape, strides, offset)
+    places = _places_in_storage(x, shape, strides, offset)
     storage = put(stored.reshape([product(x.shape)]), {0: places}, part.to(x.dtype))
     return storage.reshape(stored.shape).permute(inverse(order))
 
@@ -186,13 +202,13 @@ def _pad(call: Call, x: Tensor, amounts: Shape, fill: Operand) -> Tensor:
 @lowers("tril", complex=True)
 def _lower_triangle(call: Call, x: Tensor, diagonal: Size) -> Tensor:
     rows, columns = (call.builder.iota(x.shape[-2:], axis) for axis in (0, 1))
-    return (columns <= rows + diagonal).where(x, 0)
+    return (columns - rows <= diagonal).where(x, 0)
 
 
 @lowers("triu", complex=True)
 def _upper_triangle(call: Call, x: Tensor, diagonal: Size) -> Tensor:
     rows, columns = (call.builder.iota(x.shape[-2:], axis) for axis in (0, 1))
-    return (columns >= rows + diagonal).where(x, 0)
+    return (columns - rows >= diagonal).where(x, 0)
 
 
 # PyTorch puts these off by a flag on a view. Within a program, a tensor is its values.

@@ -19,9 +19,19 @@ def _promoted(call: Call, x: Operand, y: Operand) -> tuple[Tensor, Tensor]:
     return call.builder.tensor(x, dtype).widened(), call.builder.tensor(y, dtype).widened()
 
 
+def _operand(call: Call, x: Operand) -> Tensor:
+    """It is rounded to the result's type first, which shows if that is a narrow float."""
+    return call.builder.tensor(x, call.dtype).widened()
+
+
+def _factor(call: Call, x: Operand) -> Tensor:
+    """The second operand of a product or a quotient is spared that, if it is a scalar."""
+    return _operand(call, x) if isinstance(x, Tensor) and x.rank else call.operand(x)
+
+
 def formula(names: str, function: Callable[..., Tensor], *, complex: bool = False) -> None:
     """For an op whose operands all take the result's type."""
-    lowers(names, complex=complex)(lambda call, *xs: function(*map(call.operand, xs)))
+    lowers(names, complex=complex)(lambda call, *xs: function(*(_operand(call, x) for x in xs)))
 
 
 def _named(op: str) -> Callable[..., Tensor]:
@@ -68,10 +78,6 @@ for _names, _op in {
     formula(_names, _named(_op))
 
 formula("neg", _named("negate"), complex=True)
-formula("mul.Tensor mul.Scalar", _named("multiply"), complex=True)
-formula(
-    "div.Tensor div.Scalar true_divide.Tensor true_divide.Scalar", _named("divide"), complex=True
-)
 
 
 @lowers("abs", complex=True)
@@ -88,22 +94,34 @@ def _next_after(call: Call, x: Tensor, toward: Tensor) -> Tensor:
 
 
 def _scaled(call: Call, x: Operand, alpha: Operand) -> Tensor:
-    return call.operand(x) if alpha == 1 else call.operand(x) * alpha
+    """A GPU takes a term as it does a factor."""
+    x = _operand(call, x) if call.builder.device.type == "cpu" else _factor(call, x)
+    return x if alpha == 1 else x * alpha
 
 
 @lowers("add.Tensor add.Scalar", complex=True)
 def _add(call: Call, x: Operand, y: Operand, alpha: Operand) -> Tensor:
-    return call.operand(x) + _scaled(call, y, alpha)
+    return _operand(call, x) + _scaled(call, y, alpha)
 
 
 @lowers("sub.Tensor sub.Scalar", complex=True)
 def _subtract(call: Call, x: Operand, y: Operand, alpha: Operand) -> Tensor:
-    return call.operand(x) - _scaled(call, y, alpha)
+    return _operand(call, x) - _scaled(call, y, alpha)
+
+
+@lowers("mul.Tensor mul.Scalar", complex=True)
+def _multiply(call: Call, x: Operand, y: Operand) -> Tensor:
+    return _operand(call, x) * _factor(call, y)
+
+
+@lowers("div.Tensor div.Scalar true_divide.Tensor true_divide.Scalar", complex=True)
+def _true_divide(call: Call, x: Operand, y: Operand) -> Tensor:
+    return _operand(call, x) / _factor(call, y)
 
 
 def _divisor(y: Tensor) -> Tensor:
     """As in PyTorch, only the CPU refuses to divide an integer by 0."""
-    if not (y.dtype.is_floating_point or y.splat) and y.builder.device.type == "cpu":
+    if not y.dtype.is_floating_point and y.builder.device.type == "cpu":
         y.ne(0).check(FAILURE + "ZeroDivisionError")
     return y
 
@@ -134,7 +152,7 @@ def floor_divide(x: Tensor, y: Tensor) -> Tensor:
 
 @lowers("div.Tensor_mode div.Scalar_mode")
 def _divide(call: Call, x: Operand, y: Operand, rounding: str | None) -> Tensor:
-    x, y = call.operand(x), call.operand(y)
+    x, y = _operand(call, x), _factor(call, y)
     if rounding == "floor":
         return floor_divide(x, y)
     return _truncate((x / _divisor(y)).to(call.dtype)) if rounding else x / y
@@ -153,10 +171,10 @@ _POWERS: dict[float, Callable[[Tensor], Tensor]] = {
 
 @lowers("pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar")
 def _power(call: Call, x: Operand, y: Operand) -> Tensor:
-    x = call.operand(x)
+    x = _operand(call, x)
     if isinstance(y, int | float) and y in _POWERS and x.dtype.is_floating_point:
         return _POWERS[y](x)
-    return x.map("power", y)
+    return x.map("power", _operand(call, y))
 
 
 def _sign_bit(x: Tensor) -> Tensor:
@@ -195,7 +213,7 @@ def _shift_right(x: Tensor, y: Tensor) -> Tensor:
 
 formula("fmod.Tensor fmod.Scalar", _fmod)
 formula("remainder.Tensor remainder.Scalar remainder.Scalar_Tensor", _remainder)
-formula("floor_divide floor_divide.Scalar", floor_divide)
+lowers("floor_divide floor_divide.Scalar")(lambda call, x, y: _divide(call, x, y, "floor"))
 formula("reciprocal", lambda x: 1 / x)
 formula("exp2", lambda x: x.like(2).map("power", x))
 formula("log2", lambda x: _logarithm(x, 2))
@@ -296,14 +314,15 @@ def _assert(call: Call, x: Tensor, message: str = "expected a value other than 0
 # Activations
 
 
-def _exponential_unit(x: Tensor, alpha: Tensor, scale: Tensor, input_scale: Tensor) -> Tensor:
+@lowers("elu")
+def _exponential_unit(call: Call, *operands: Operand) -> Tensor:
+    x, alpha, scale, input_scale = map(call.operand, operands)
     below = (x * input_scale).map("exponential_minus_one") * (alpha * scale)
     return (x > 0).where(x * scale, below)
 
 
 formula("relu", lambda x: x.at_least(0))
-formula("leaky_relu", lambda x, slope: (x > 0).where(x, x * slope))
-formula("elu", _exponential_unit)
+lowers("leaky_relu")(lambda call, x, slope: (x > 0).where(x.widened(), x.widened() * slope))
 formula("silu", lambda x: x * x.map("logistic"))
 
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import torch
 
 from .._sizes import Size, product
 from .._tensor import Tensor
+from .casts import cast
 from .indexing import take
 from .table import Call, lowers
 
@@ -26,21 +28,34 @@ def mean(x: Tensor, axes: Sequence[int]) -> Tensor:
     return x.reduce("sum", axes) / product(x.shape[axis] for axis in axes)
 
 
+def _carefully(x: Tensor) -> Tensor:
+    """On the CPU, PyTorch takes variances and running sums of float32 in float64."""
+    doubles = x.dtype == torch.float32 and x.builder.device.type == "cpu"
+    return x.to(torch.float64) if doubles else x.widened()
+
+
+def _extreme(name: str, x: Tensor, axes: Sequence[int]) -> Tensor:
+    """Tracing rules out an empty axis, unless data or an export's caller decides its size."""
+    for axis in axes:
+        x.builder.require(x.shape[axis] - 1, f"expected an element to take the {name} of")
+    return x.reduce(name, axes)
+
+
 def _reduction(names: str, reduce: Callable[[Tensor, list[int]], Tensor]) -> None:
     """Of each pair of names, the first takes no dimensions."""
 
     def along(call: Call, x: Tensor, dims: Dims, *_: Any) -> Tensor:
-        return reduce(x.to(call.dtype).widened(), axes_of(x, dims))
+        return reduce(cast(x, call.dtype).widened(), axes_of(x, dims))
 
-    whole, partial = names.split()
+    whole, by_dims = names.split()
     lowers(whole)(lambda call, x, *_: along(call, x, None))
-    lowers(partial)(along)
+    lowers(by_dims)(along)
 
 
 _reduction("sum sum.dim_IntList", lambda x, axes: x.reduce("sum", axes))
 _reduction("prod prod.dim_int", lambda x, axes: x.reduce("prod", axes))
-_reduction("max amax", lambda x, axes: x.reduce("max", axes))
-_reduction("min amin", lambda x, axes: x.reduce("min", axes))
+_reduction("max amax", partial(_extreme, "max"))
+_reduction("min amin", partial(_extreme, "min"))
 _reduction("mean mean.dim", mean)
 lowers("prims.sum")(lambda call, x, dims, *_: call.operand(x).reduce("sum", dims or []))
 
@@ -54,14 +69,21 @@ def _any(call: Call, x: Tensor, dims: Dims = None, keepdim: bool = False) -> Ten
 def _variance_and_mean(
     call: Call, x: Tensor, dims: Dims, correction: float | None, keepdim: bool
 ) -> tuple[Tensor, Tensor]:
-    x, axes = x.widened(), axes_of(x, dims)
+    x, axes = _carefully(x), axes_of(x, dims)
     centre = mean(x, axes)
     count = x.like(product(x.shape[axis] for axis in axes))
     freedom = (count - (1 if correction is None else correction)).at_least(0)
     return ((x - centre) * (x - centre)).reduce("sum", axes) / freedom, centre
 
 
+@lowers("std_mean.correction")
+def _deviation_and_mean(*arguments: Any) -> tuple[Tensor, Tensor]:
+    variance, centre = _variance_and_mean(*arguments)
+    return variance.map("sqrt"), centre
+
+
 lowers("var.correction")(lambda *arguments: _variance_and_mean(*arguments)[0])
+lowers("std.correction")(lambda *arguments: _deviation_and_mean(*arguments)[0])
 
 
 # Positions of extremes
@@ -72,7 +94,7 @@ def _position(name: str, x: Tensor, dim: int | None) -> Tensor:
     return (x.to(torch.uint8) if x.dtype == torch.bool else x).op(name, axis=dim or 0)
 
 
-def _extreme(name: str) -> Callable[..., tuple[Tensor, Tensor]]:
+def _with_position(name: str) -> Callable[..., tuple[Tensor, Tensor]]:
     return lambda call, x, dim, _: (
         x.reduce(name, axes_of(x, dim)),
         _position("arg" + name, x, dim),
@@ -81,8 +103,8 @@ def _extreme(name: str) -> Callable[..., tuple[Tensor, Tensor]]:
 
 lowers("argmax")(lambda call, x, dim, keepdim: _position("argmax", x, dim))
 lowers("argmin")(lambda call, x, dim, keepdim: _position("argmin", x, dim))
-lowers("max.dim")(_extreme("max"))
-lowers("min.dim")(_extreme("min"))
+lowers("max.dim")(_with_position("max"))
+lowers("min.dim")(_with_position("min"))
 
 
 # Running values
@@ -90,10 +112,7 @@ lowers("min.dim")(_extreme("min"))
 
 def _running(combine: str) -> Callable[..., Tensor]:
     def lower(call: Call, x: Tensor, dim: int, dtype: Any) -> Tensor:
-        x = x.to(call.dtype).widened().with_rank(1)
-        if call.dtype == torch.float32 and call.builder.device.type == "cpu":
-            x = x.to(torch.float64)  # as PyTorch does there
-        return x.op("scan", axis=dim, combine=combine)
+        return _carefully(cast(x, call.dtype)).with_rank(1).op("scan", axis=dim, combine=combine)
 
     return lower
 
