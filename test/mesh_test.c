@@ -3,6 +3,7 @@
 #include "test/mesh.h"
 
 #include <cjson/cJSON.h>
+#include <sched.h>
 
 #define FOUR_BY(n) "tensor<4x" #n "xf32>"
 #define ROWS "{mhlo.sharding = \"{devices=[2,1]<=[2]}\"}"
@@ -566,6 +567,88 @@ static void a_fault_in_nccl_aborts_every_communicator(void **state) {
   close_client((void **)&r.client);
 }
 
+static void a_gpu_that_cannot_start_nccl_leaves_none_waiting(void **state) {
+  (void)state;
+  rig r = open_gpus(true);
+  xrt_mesh_release(r.mesh);
+  setenv("XRT_MOCK_NCCL_REFUSES", "1", true);
+  assert_error(xrt_mesh_create(r.client, NULL, &r.mesh), XRT_UNAVAILABLE, "device 1",
+               "NCCL cannot connect the GPUs");
+  unsetenv("XRT_MOCK_NCCL_REFUSES");
+  assert_ok(xrt_mesh_create(r.client, NULL, &r.mesh));
+  check_failures(r);
+  while (r.client->references > 2) sched_yield(); // for the thread that was left behind
+  xrt_mesh_release(r.mesh);
+  close_client((void **)&r.client);
+}
+
+// Effects
+
+static xrt_error *count_call(void *count, const xrt_call *call) {
+  (void)call;
+  ++*(atomic_int *)count;
+  return NULL;
+}
+
+#define TICK "stablehlo.custom_call @tick() {has_side_effect = true} : () -> ()\n"
+
+static int ticks_in(rig r, const char *source, atomic_int *ticks) {
+  xrt_executable *e;
+  xrt_buffer *y;
+  *ticks = 0;
+  assert_ok(compile_on(r, source, &e));
+  assert_ok(call_on(r, e, (xrt_host_array[]){ARRAY(4)}, &y));
+  xrt_buffer_release(y);
+  xrt_executable_release(e);
+  return *ticks;
+}
+
+static void an_effect_with_no_operands_runs_where_it_is_written(void **state) {
+  (void)state;
+  static const char mixed[] =
+      "sdy.mesh @mesh = <[\"x\"=2]>\n"
+      "func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {\n" TICK
+      "%y = sdy.manual_computation(%x) in_shardings=[<@mesh, [{\"x\"}]>]\n"
+      "  out_shardings=[<@mesh, [{\"x\"}]>] manual_axes={\"x\"} (%own: tensor<2xf32>) {\n" TICK
+      "  sdy.return %own : tensor<2xf32>\n} : (tensor<4xf32>) -> tensor<4xf32>\n"
+      "return %y : tensor<4xf32> }";
+  rig r = open_rig("reference", 2);
+  atomic_int ticks;
+  xrt_function tick = {sizeof tick, "tick", count_call, .context = &ticks};
+  assert_ok(xrt_client_register_function(r.client, &tick));
+  assert_int_equal(ticks_in(r, ON_TWO(TICK ALL_REDUCE("%y", "%x", BOTH)), &ticks), 2);
+  assert_int_equal(ticks_in(r, mixed, &ticks), 1 + 2);
+  xrt_graph *g;
+  assert_ok(xrt_graph_read(NULL, mixed, strlen(mixed), &g));
+  for (xrt_graph_format format = XRT_GRAPH_JSON; format <= XRT_GRAPH_STABLEHLO; format++) {
+    char *source;
+    assert_ok(xrt_graph_write(g, format, &source));
+    assert_int_equal(ticks_in(r, source, &ticks), 1 + 2);
+    xrt_text_release(source);
+  }
+  xrt_graph_release(g);
+  close_rig(r);
+}
+
+static xrt_error *use_the_mesh(void *context, const xrt_call *call) {
+  (void)call;
+  xrt_executable *e;
+  return compile_on(*(rig *)context, ON_TWO(ALL_REDUCE("%y", "%x", BOTH)), &e);
+}
+
+static void a_function_that_uses_its_own_mesh_gets_an_error(void **state) {
+  (void)state;
+  rig r = open_rig("reference", 2);
+  xrt_function tick = {sizeof tick, "tick", use_the_mesh, .context = &r};
+  assert_ok(xrt_client_register_function(r.client, &tick));
+  xrt_executable *e;
+  assert_ok(compile_on(r, ON_TWO(TICK ALL_REDUCE("%y", "%x", BOTH)), &e));
+  assert_invalid(call_on(r, e, (xrt_host_array[]){ARRAY(4)}, (xrt_buffer *[1]){0}),
+                 "cannot use that mesh");
+  xrt_executable_release(e);
+  close_rig(r);
+}
+
 // Ranks. Each thread stands for a process, with a client and a mesh of its own.
 
 typedef struct rank {
@@ -645,6 +728,9 @@ int main(int argc, char **argv) {
       cmocka_unit_test(one_failure_fails_all_and_the_next_call_works),
       cmocka_unit_test(a_failure_stops_a_device_that_is_busy),
       cmocka_unit_test(a_fault_in_nccl_aborts_every_communicator),
+      cmocka_unit_test(a_gpu_that_cannot_start_nccl_leaves_none_waiting),
+      cmocka_unit_test(an_effect_with_no_operands_runs_where_it_is_written),
+      cmocka_unit_test(a_function_that_uses_its_own_mesh_gets_an_error),
       cmocka_unit_test(ranks_that_disagree_all_get_an_error),
   };
   if (argc > 1) cmocka_set_test_filter(argv[1]);

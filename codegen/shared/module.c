@@ -226,17 +226,17 @@ static size_t instructions_in(LLVMValueRef function) {
   return count;
 }
 
-// LLVM compiles one function at a time, and keeps only the output of each. The figures are several
-// times the most that has been measured.
+// LLVM compiles one function at a time, and keeps only the output of each. The bytes for each
+// instruction are about twice the most that has been measured. PTX needs no registers allocated.
 size_t cg_bytes_to_emit(const cg *g) {
-  enum { WHILE_COMPILED = 32 << 10, AFTERWARDS = 2 << 10 }; // for each instruction
+  size_t while_compiled = g->can.is_gpu ? 2 << 10 : 16 << 10, afterwards = 512;
   size_t all = 0, most = 0;
   for (LLVMValueRef f = LLVMGetFirstFunction(g->module); f; f = LLVMGetNextFunction(f)) {
     size_t count = instructions_in(f);
     all += count;
     most = count > most ? count : most;
   }
-  return most * WHILE_COMPILED + all * AFTERWARDS;
+  return most * while_compiled + all * afterwards;
 }
 
 // The cache

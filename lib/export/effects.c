@@ -83,6 +83,7 @@ static terms write_call(printer *p, const ir_node *n) {
   begin_op(p, "custom_call", in.at, in.n, out);
   fprintf(p->out, " {call_target_name = %s", quoted(p, callee->name, strlen(callee->name)));
   if (callee->has_effect) fputs(", has_side_effect = true", p->out);
+  if (callee->is_manual) fputs(", mhlo.sharding = \"{manual}\"", p->out);
   if (callee->attribute_count) write_configuration(p, callee);
   if (callee->aliases) write_aliases(p, n, callee->aliases);
   write_shape_positions(p, n->n_in, in.n);

@@ -189,6 +189,7 @@ static xrt_node *add_call(lifter *l, const ir_node *n) {
   attributes a = {0};
   graph_set(l->g, &a, "target", "%s", callee->name);
   if (callee->has_effect) graph_set(l->g, &a, "has_effect", "true");
+  if (callee->is_manual) graph_set(l->g, &a, "sharding", "{manual}");
   describe_call_results(l, n, &a);
   add_entries(l, callee, false, &in, &a);
   add_entries(l, callee, true, &in, &a);

@@ -132,6 +132,7 @@ static void custom_call(call *c) {
   ir_callee callee = {.attributes = entries.at, .attribute_count = entries.n, is_complex};
   callee.name = read_word(c, "target", NULL);
   callee.has_effect = read_bool(c, "has_effect", false);
+  callee.is_manual = strcmp(read_word(c, "sharding", ""), "{manual}") == 0;
   callee.aliases = read_aliases(c, dtypes.n);
   const ir_node *tuple = ir_call(c->b, &callee, in, c->n_in, types, dtypes.n);
   for (size_t i = 0; i < dtypes.n && !ir_failed(c->b); i++) {

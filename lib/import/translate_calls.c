@@ -221,6 +221,11 @@ static const ir_type *type_in_memory(const host_call *c, const passed *p, const 
   return ir_tensor(b, dtype_part(type->dtype), &dims);
 }
 
+static bool is_manual(const site *s) {
+  const char *sharding = mlir_string(mlir_find(s->attributes, "mhlo.sharding"));
+  return s->t->manual_depth > 0 || (sharding && strcmp(sharding, "{manual}") == 0);
+}
+
 static const ir_node *make_call(host_call *c, mlir_types leaves) {
   const ir_type **types = arena_new(scratch(c), const ir_type *, leaves.n);
   int *aliases = arena_new(scratch(c), int, leaves.n);
@@ -238,9 +243,9 @@ static const ir_node *make_call(host_call *c, mlir_types leaves) {
   bool *are_complex = arena_new(scratch(c), bool, c->tensors.n);
   for (size_t i = 0; i < c->tensors.n; i++) are_complex[i] = c->tensors.at[i].is_complex;
   bool has_effect = read_integer(c->site, c->site->attributes, "has_side_effect", 0);
-  ir_callee callee = {c->target,        has_effect || c->has_tokens,
-                      c->attributes.at, c->attributes.n,
-                      are_complex,      aliases};
+  ir_callee callee = {c->target,   has_effect || c->has_tokens, c->attributes.at, c->attributes.n,
+                      are_complex, .aliases = aliases};
+  callee.is_manual = callee.has_effect && is_manual(c->site);
   return ir_call(c->site->b, &callee, c->operands.at, c->operands.n, types, n);
 }
 

@@ -137,6 +137,7 @@ typedef struct ir_callee {
   // These two may be NULL.
   const bool *is_complex; // for each operand and then each result: its last axis holds two parts
   const int *aliases;     // for each result: the operand that it updates in place, or -1
+  bool is_manual;         // on a mesh each device makes the call, even if all have equal operands
 } ir_callee;
 
 // A program, and the memory and the interning tables of all its nodes. It must not be moved.

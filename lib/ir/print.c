@@ -4,6 +4,8 @@
 #include "ir/sharding.h"
 
 #include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
 
 enum { SHOWN_ELEMENTS = 8 };
 
@@ -29,6 +31,14 @@ static void print_sizes(text *t, const ir_sizes *sizes) {
 static void print_tensor_type(text *t, const ir_type *type) {
   text_add(t, "%s", dtype_of(type->dtype)->name);
   print_sizes(t, &type->dims);
+}
+
+void ir_print_real(text *t, int digits, double value) {
+  char word[48];
+  snprintf(word, sizeof word, "%.*g", digits, value);
+  int whole = (int)strspn(word, "+-0123456789einfa");
+  const char *fraction = word + whole + strcspn(word + whole, "0123456789");
+  text_add(t, "%.*s%s%s", whole, word, *fraction ? "." : "", fraction);
 }
 
 void ir_print_type(text *t, const ir_type *type) {
@@ -71,7 +81,7 @@ static void print_ir_sizes(text *t, const char *name, const ir_sizes *sizes) {
 
 static void print_element(text *t, xrt_dtype dtype, scalar value) {
   if (dtype_is(dtype, CLASS_FLOAT))
-    text_add(t, "%.*g", dtype == XRT_F64 ? 17 : 9, scalar_to_double(dtype, value));
+    ir_print_real(t, dtype == XRT_F64 ? 17 : 9, scalar_to_double(dtype, value));
   else if (dtype_is(dtype, CLASS_SIGNED))
     text_add(t, "%" PRId64, scalar_to_int(dtype, value));
   else

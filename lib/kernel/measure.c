@@ -1,12 +1,28 @@
 #include "kernel/measure.h"
 
+// A count that has been an i32 carries its wrapping at 2^31, which is only noise to a reader.
+static const char *plain_extent(arena *a, const expr *extent) {
+  arena scratch = arena_scratch(a);
+  expr_substitution unwrapped = {{.arena = &scratch}};
+  expr_list parts = {0};
+  expr_collect(extent, &(table){.arena = &scratch}, &parts);
+  vec_each (part, parts) {
+    const expr *const *in = (*part)->in;
+    if ((*part)->kind == EXPR_SELECT && expr_is(expr_add(in[0], in[1]), INT32_MAX))
+      expr_substitution_add(&unwrapped, *part, in[1]);
+  }
+  extent = expr_substitute(&unwrapped, extent);
+  arena_free(&scratch);
+  return expr_string(extent);
+}
+
 const char *stage_loops(arena *a, const stage *s) {
   text loops = {.arena = a};
   for (int i = 0; i < s->axes.n; i++)
-    text_add(&loops, "%s%s", i ? ", " : "", expr_string(s->axes.at[i]->limit));
+    text_add(&loops, "%s%s", i ? ", " : "", plain_extent(a, s->axes.at[i]->limit));
   for (int i = 0; i < s->inner.n; i++) {
     const char *before = i ? ", " : s->axes.n ? "; over " : "over ";
-    text_add(&loops, "%s%s", before, expr_string(s->inner.at[i]->limit));
+    text_add(&loops, "%s%s", before, plain_extent(a, s->inner.at[i]->limit));
   }
   return text_string(&loops);
 }

@@ -1,4 +1,5 @@
 // A stage as text, for people.
+#include "ir/print.h"
 #include "kernel/stage.h"
 
 #include <inttypes.h>
@@ -19,7 +20,7 @@ static void print_element(text *t, tensor *of, const expr *offset) {
 static void print_value(text *t, const value *v) {
   text_add(t, "  v%u: %s = ", v->id, dtype_of(v->dtype)->name);
   switch (v->kind) {
-  case VALUE_CONSTANT: text_add(t, "%.9g", scalar_to_double(v->dtype, v->bits)); break;
+  case VALUE_CONSTANT: ir_print_real(t, 9, scalar_to_double(v->dtype, v->bits)); break;
   case VALUE_INDEX:
   case VALUE_TEST: expr_print(t, v->index); break;
   case VALUE_LOAD: print_element(t, v->tensor, v->index); break;

@@ -38,6 +38,10 @@ static void mark_sources(ir_builder *b, const ir_schedule *s, const ir_region *m
     is_sharded |= c.sharding != NULL;
   }
   vec_each (n, main->parameters) varies[(*n)->id] = !is_sharded;
+  vec_each (n, s->live) {
+    if ((*n)->op != OP_CALL || !ir_has_effect(*n) || ir_is_collective(*n)) continue;
+    varies[(*n)->id] = !is_sharded || ((const ir_callee *)(*n)->data)->is_manual;
+  }
 }
 
 bool *find_variance(ir_builder *b, const ir_schedule *s, const ir_region *main, arena *a) {

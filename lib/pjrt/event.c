@@ -1,6 +1,7 @@
 // Work on the CPU is done when its call returns, so only a GPU's events are ever waited for.
 #include "plugin.h"
 
+#include <signal.h>
 #include <stdlib.h>
 
 struct PJRT_Event {
@@ -69,11 +70,23 @@ static void *keep_watch(void *watcher) {
   return NULL;
 }
 
+// The thread takes none of the host's signals but its own faults.
+static bool start_watching(pjrt_watcher *w) {
+  sigset_t blocked, before;
+  sigfillset(&blocked);
+  static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE};
+  for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) sigdelset(&blocked, faults[i]);
+  pthread_sigmask(SIG_SETMASK, &blocked, &before);
+  bool started = pthread_create(&w->thread, NULL, keep_watch, w) == 0;
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  return started;
+}
+
 // False if the system refuses the memory or the thread.
 static bool add_watch(PJRT_Event *event, pjrt_listener *listener, void *context) {
   pjrt_watcher *w = event->watcher;
   pthread_mutex_lock(&w->lock);
-  if (!w->running) w->running = pthread_create(&w->thread, NULL, keep_watch, w) == 0;
+  if (!w->running) w->running = start_watching(w);
   watch *one = w->running ? malloc(sizeof *one) : NULL;
   if (one) {
     *one = (watch){NULL, pjrt_event_retain(event), listener, context};

@@ -3,6 +3,7 @@
 #include "weights/weights.h"
 
 #include <cjson/cJSON.h>
+#include <errno.h>
 #include <string.h>
 
 enum { SIZE_BYTES = 8 };
@@ -78,7 +79,9 @@ xrt_error *safetensors_list(weights_file *f, arena *a) {
   if (size > SAFETENSORS_MAX_HEADER)
     return BAD_FILE("expected a header of at most 100 MiB, got %llu bytes",
                     (unsigned long long)size);
+  errno = 0;
   f->header = cJSON_ParseWithLength(f->bytes + SIZE_BYTES, size);
+  if (!f->header && errno == ENOMEM) return error_out_of_memory();
   if (!cJSON_IsObject(f->header))
     return BAD_FILE("the file is damaged: expected its header to be JSON");
   for (const cJSON *entry = f->header->child; entry; entry = entry->next)

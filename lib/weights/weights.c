@@ -8,7 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static xrt_error *cannot_read(void) { return error_new(XRT_UNAVAILABLE, "%s", strerror(errno)); }
+static xrt_error *cannot_read(void) {
+  return error_new(errno == ENOMEM ? XRT_OUT_OF_MEMORY : XRT_UNAVAILABLE, "%s", strerror(errno));
+}
 
 static xrt_error *map_file(int descriptor, weights_file *f) {
   struct stat status;

@@ -75,7 +75,7 @@ static xrt_error *load(nccl_library *out) {
 
 typedef struct offer {
   nccl_id id; // the first device's counts
-  bool has_nccl;
+  bool has_nccl, has_joined;
 } offer;
 
 static xrt_error *make_offer(const seat *s, nccl_link *l, offer *offers) {
@@ -87,19 +87,90 @@ static xrt_error *make_offer(const seat *s, nccl_link *l, offer *offers) {
   return check(l, l->library.make_id(&own->id), "start");
 }
 
+// NCCL's start waits for all the ranks, and for ever if one has failed. So a thread of its own
+// makes that call, which the seat can leave behind. Whichever of the two is the last frees this.
+typedef struct start {
+  nccl_link link;
+  xrt_client *client; // retained
+  nccl_id id;
+  int size, rank;
+  unsigned result;
+  atomic_bool is_left;
+} start;
+
+static void let_go(start *st) {
+  if (!atomic_exchange(&st->is_left, true)) return;
+  bool entered = gpu_enter(st->link.gpu);
+  if (st->link.communicator) st->link.library.abort(st->link.communicator);
+  gpu_leave(st->link.gpu, entered);
+  xrt_client_release(st->client);
+  free(st);
+}
+
+static void *run_start(void *argument) {
+  start *st = argument;
+  thread_begin("xrt-nccl-start");
+  bool entered = gpu_enter(st->link.gpu);
+  st->result = st->link.library.join(&st->link.communicator, st->size, st->id, st->rank);
+  gpu_leave(st->link.gpu, entered);
+  if (st->result != NCCL_OK) st->link.communicator = NULL;
+  let_go(st);
+  return NULL;
+}
+
+static bool ends_within(pthread_t thread, int64_t milliseconds) {
+  struct timespec now;
+  clock_gettime(CLOCK_REALTIME, &now);
+  int64_t end = now.tv_nsec + milliseconds * 1000000;
+  struct timespec deadline = {now.tv_sec + end / 1000000000, end % 1000000000};
+  return pthread_timedjoin_np(thread, NULL, &deadline) == 0;
+}
+
+// The devices meet now and then, until all have joined or one has failed.
+static xrt_error *await_starts(seat *s, const start *st, pthread_t thread, offer *offers) {
+  enum { MILLISECONDS_A_MEETING = 20, MILLISECONDS_OF_GRACE = 500 };
+  bool has_ended = false, all_have = false;
+  xrt_error *error = NULL;
+  while (!error && !all_have) {
+    if (!has_ended) has_ended = ends_within(thread, MILLISECONDS_A_MEETING);
+    offers[s->transport.rank].has_joined = has_ended;
+    xrt_error *own = has_ended ? check(&st->link, st->result, "connect the GPUs") : NULL;
+    error = seat_meet(s, own, TOPIC_SETUP, 0);
+    if (!error) error = seat_share(s, offers, sizeof *offers);
+    all_have = true;
+    for (size_t i = 0; i < s->transport.size; i++) all_have &= offers[i].has_joined;
+  }
+  if (!has_ended && !ends_within(thread, MILLISECONDS_OF_GRACE)) pthread_detach(thread);
+  return error;
+}
+
+static xrt_error *start_communicator(seat *s, nccl_link *l, offer *offers) {
+  start *st = malloc(sizeof *st);
+  if (!st) return error_out_of_memory();
+  *st =
+      (start){*l, s->client, offers[0].id, (int)s->transport.size, .rank = (int)s->transport.rank};
+  pthread_t thread;
+  if (!thread_start(&thread, run_start, st)) {
+    free(st);
+    return error_new(XRT_UNAVAILABLE, "cannot start a thread to connect the GPUs");
+  }
+  client_retain(s->client);
+  xrt_error *error = await_starts(s, st, thread, offers);
+  if (!error) {
+    l->communicator = st->link.communicator;
+    st->link.communicator = NULL;
+  }
+  let_go(st);
+  return error;
+}
+
 static xrt_error *join(seat *s, nccl_link *l, offer *offers) {
   XRT_TRY(seat_meet(s, make_offer(s, l, offers), TOPIC_SETUP, 0));
   XRT_TRY(seat_share(s, offers, sizeof *offers));
   bool all_have_it = l->library.join;
   for (size_t device = 0; device < s->transport.size; device++)
     all_have_it &= offers[device].has_nccl;
-  if (!all_have_it) return NULL;
-  bool entered = gpu_enter(l->gpu);
-  unsigned result = l->library.join(&l->communicator, (int)s->transport.size, offers[0].id,
-                                    (int)s->transport.rank);
-  gpu_leave(l->gpu, entered);
-  if (result != NCCL_OK) l->communicator = NULL;
-  return check(l, result, "connect the GPUs");
+  return all_have_it ? start_communicator(s, l, offers) : NULL;
 }
 
 xrt_error *nccl_connect(seat *s, void *unused) {

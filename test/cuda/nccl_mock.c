@@ -2,6 +2,8 @@
 // caller to NCCL's rules, and moves each message through the host at the end of its group.
 //
 // With XRT_MOCK_NCCL_FAILS=N, the groups of rank N fail and the others' receives never happen.
+// With XRT_MOCK_NCCL_REFUSES=N, rank N cannot start, and the others wait for it until a new id is
+// made.
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdbool.h>
@@ -63,14 +65,28 @@ EXPORT const char *ncclGetErrorString(unsigned result) {
 // Communicators
 
 EXPORT unsigned ncclGetUniqueId(unique_id *out) {
+  pthread_mutex_lock(&lock);
   int64_t number = ++ids;
+  pthread_cond_broadcast(&posted);
+  pthread_mutex_unlock(&lock);
   *out = (unique_id){{0}};
   memcpy(out->bytes, &number, sizeof number);
   return OK;
 }
 
+static unsigned wait_in_vain(unique_id id) {
+  int64_t number;
+  memcpy(&number, id.bytes, sizeof number);
+  pthread_mutex_lock(&lock);
+  while (ids == number) pthread_cond_wait(&posted, &lock);
+  pthread_mutex_unlock(&lock);
+  return SYSTEM_ERROR;
+}
+
 EXPORT unsigned ncclCommInitRank(communicator **out, int size, unique_id id, int rank) {
   if (rank < 0 || rank >= size || current_device() < 0) return INVALID_ARGUMENT;
+  const char *refused = getenv("XRT_MOCK_NCCL_REFUSES");
+  if (refused) return strtol(refused, NULL, 10) == rank ? SYSTEM_ERROR : wait_in_vain(id);
   *out = malloc(sizeof **out);
   if (!*out) return SYSTEM_ERROR;
   **out = (communicator){id, rank, size, current_device()};
