@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from support import assert_same, strictly
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 
 class Classifier(nn.Module):
@@ -96,6 +97,38 @@ def test_a_gradient_may_come_in_a_lazy_form(device):
     cases = (turned, z.conj(), -4 - 2j), (doubled, z.conj().imag, -4), (doubled, zeros, 0)
     for y, gradient, expected in cases:
         assert torch.autograd.grad(y, x, gradient, retain_graph=True)[0].item() == expected
+
+
+def test_a_checkpoint_draws_the_same_numbers_again(device):
+    def f(x):
+        return checkpoint(lambda x: F.dropout(x.exp(), 0.5).square(), x, use_reentrant=False)
+
+    x = torch.randn(40, device=device, requires_grad=True)
+    y = strictly(f)(x)
+    assert 0 < y.count_nonzero() < 40
+    assert_same(torch.autograd.grad(y.sum(), x)[0], 2 * y)
+
+
+class CountsItsGradients(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x, count):
+        context.save_for_backward(count)
+        return x * 2
+
+    @staticmethod
+    def backward(context, gradient):
+        (count,) = context.saved_tensors
+        result = (gradient * 2).median() * count  # in a turn after PyTorch's
+        count.add_(1)
+        return result, None
+
+
+@pytest.mark.filterwarnings("ignore::xrt.torch.FallbackWarning")
+def test_a_backward_pass_reads_an_input_before_it_changes_it(device):
+    x, count = torch.ones(3, device=device, requires_grad=True), torch.ones(3, device=device)
+    f = torch.compile(lambda *xs: CountsItsGradients.apply(*xs), backend="xrt", fullgraph=True)
+    f(x, count).sum().backward()
+    assert (x.grad.tolist(), count.tolist()) == ([2] * 3, [2] * 3)
 
 
 aten = torch.ops.aten

@@ -12,15 +12,7 @@ from dataclasses import dataclass, field
 import torch
 from torch.fx import Graph, Node
 
-from ._nodes import (
-    aten,
-    example,
-    is_item,
-    is_number,
-    is_view,
-    numbers_in,
-    tensors,
-)
+from ._nodes import aten, example, is_item, is_number, is_view, name_of, numbers_in, tensors
 from ._sizes import expression_of
 
 CHECKS = (
@@ -54,17 +46,21 @@ class Partition:
         return False
 
 
-def draws_random_numbers(node: Node) -> bool:
-    is_attention = "attention" in str(node.target)
-    return (
-        torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()) and not is_attention
-    )
+def _draws_random_numbers(node: Node) -> bool:
+    """A checkpoint wraps such an op, so as to draw the same numbers twice."""
+    is_seeded = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+    return (is_seeded and "attention" not in name_of(node)) or name_of(node).endswith("rng_state")
+
+
+def _writes(node: Node) -> bool:
+    """Only a backward graph changes its inputs itself."""
+    return node.target is aten.copy_.default
 
 
 def is_pytorchs_job(node: Node) -> bool:
     """Whether the node is left to PyTorch by design, and not for want of a lowering: it works on
-    Python's numbers, moves data off a GPU, or draws from PyTorch's generator."""
-    if node.target in CHECKS or is_number(node) or draws_random_numbers(node):
+    Python's numbers, changes an input, moves data off a GPU, or draws from PyTorch's generator."""
+    if node.target in CHECKS or is_number(node) or _writes(node) or _draws_random_numbers(node):
         return True
     devices = {x.device for each in (node, *node.all_input_nodes) for x in tensors(each)}
     return bool(devices - {torch.device("cpu"), _device_of(node)})
@@ -92,7 +88,7 @@ def partition(graph: Graph, lacking: Container[Node]) -> Partition:
         elif is_item(node) and node.args[0].op == "call_function":
             result.turns[ready[node]].nodes.append(node)
         elif node in lacking or is_pytorchs_job(node):  # these keep their order, for their effects
-            first = max(ready[node], last_of_pytorch)
+            first = max(len(result.turns) - 1, 0) if _writes(node) else max(ready[node], last_of_pytorch)
             ready[node] = last_of_pytorch = _join(result.turns, first, None, node)
         else:
             ready[node] = _join(result.turns, ready[node], _device_of(node), node)
