@@ -106,13 +106,8 @@ static scalar input(random_source *r, xrt_dtype dtype, int operand, int i) {
 // Comparison
 
 static scalar allowed_ulps(const element_kernel *k) {
-  static const ir_op APPROXIMATE[] = {OP_RSQRT, OP_CBRT,     OP_EXP,  OP_EXPM1, OP_LOG,
-                                      OP_LOG1P, OP_LOGISTIC, OP_TANH, OP_SIN,   OP_COS,
-                                      OP_TAN,   OP_ERF,      OP_POW,  OP_ATAN2};
-  for (size_t i = 0; i < COUNT_OF(APPROXIMATE); i++)
-    if (k->op == APPROXIMATE[i] && dtype_is(k->dtype, CLASS_FLOAT))
-      return dtype_of(k->dtype)->bits <= 16 ? 1 : 4;
-  return 0;
+  if (!op_is(k->op, APPROXIMATE) || !dtype_is(k->dtype, CLASS_FLOAT)) return 0;
+  return dtype_of(k->dtype)->bits <= 16 ? 1 : 4;
 }
 
 // Zeros and infinities keep their sign, since the distance between the signs is vast.

@@ -70,7 +70,7 @@ static void add_shardings(trial *t) {
   ir_nodes live = ir_live_nodes(g, g->main, &g->arena);
   vec_each (n, live)
     if (ir_rank(*n) && random_int(&t->random, 0, 5) == 0)
-      ir_set_sharding(&b, *n, random_sharding(t, &b, ir_rank(*n)));
+      ir_note_sharding(g, *n, random_sharding(t, &b, ir_rank(*n)), b.location);
   assert_ok(b.error);
 }
 

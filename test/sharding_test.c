@@ -87,14 +87,6 @@ static void each_result_has_its_own_part(void **state) {
   assert_ok(simplify(b->graph));
   assert_int_equal(result_sharding(b, 0)->dims.n, 0);
   expect_split(result_sharding(b, 1)->dims.at[0].splits, 0, (ir_split){1, 1, 2});
-
-  sketch_reset(b);
-  const ir_node *tuple = ir_barrier(
-      b, NODES(sketch_input(b, XRT_F32, SIZES(4)), sketch_input(b, XRT_F32, SIZES(4, 4))), 2);
-  ir_set_sharding(b, tuple, ir_sharding_parse(b, "{{devices=[2]0,1}, {devices=[1,2]1,0}}"));
-  assert_string_equal(ir_sharding_of(b->graph, ir_get(b, tuple, 0))->spelling, "{devices=[2]0,1}");
-  assert_string_equal(ir_sharding_of(b->graph, ir_get(b, tuple, 1))->spelling,
-                      "{devices=[1,2]1,0}");
 }
 
 static void a_sharding_that_does_not_fit_names_its_op(void **state) {

@@ -115,8 +115,6 @@ const ir_node *expand_nonzero(ir_builder *b, const ir_node *x) {
 
 // Distinct elements
 
-static value is_nan(ir_builder *b, value x) { return ir_binary(b, OP_NE, x, x); }
-
 // For a sort of elements and their positions. The two zeros are equal.
 static const ir_region *ascending(ir_builder *b, xrt_dtype dtype) {
   ir_open(b);

@@ -16,7 +16,6 @@ static value either(ir_builder *b, value p, value q) { return ir_binary(b, OP_OR
 static value angle(ir_builder *b, value y, value x) { return ir_binary(b, OP_ATAN2, y, x); }
 static value is_infinite(ir_builder *b, value x) { return equals(b, magnitude(b, x), INFINITY); }
 static value is_finite(ir_builder *b, value x) { return ir_unary(b, OP_IS_FINITE, x); }
-static value is_nan(ir_builder *b, value x) { return ir_binary(b, OP_NE, x, x); }
 
 static value above(ir_builder *b, value x, double c) {
   return ir_binary(b, OP_LT, number(b, x, c), x);

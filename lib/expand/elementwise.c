@@ -1,11 +1,7 @@
 // Ops that work an element at a time, most of them on its bits.
 #include "expand/expand.h"
+#include "expand/formula.h"
 #include "ir/require.h"
-
-// op(x, a constant of the type of x)
-static const ir_node *with_bits(ir_builder *b, ir_op op, const ir_node *x, scalar bits) {
-  return ir_binary(b, op, x, ir_scalar(b, ir_dtype(x), bits));
-}
 
 static xrt_dtype unsigned_of(xrt_dtype dtype) {
   return dtype == XRT_BOOL ? XRT_BOOL : dtype_integer(dtype_of(dtype)->bits, false);
@@ -101,8 +97,7 @@ const ir_node *expand_reduce_precision(ir_builder *b, const ir_node *x, int64_t 
   if (mantissa_bits < info->mantissa_bits)
     bits = round_mantissa(b, bits, info->mantissa_bits - (int)mantissa_bits);
   if (exponent_bits < info->exponent_bits) bits = limit_exponent(b, bits, info, (int)exponent_bits);
-  const ir_node *is_nan = ir_binary(b, OP_NE, x, x);
-  return ir_select(b, is_nan, x, ir_bitcast(b, bits, ir_dtype(x)));
+  return ir_select(b, is_nan(b, x), x, ir_bitcast(b, bits, ir_dtype(x)));
 }
 
 // Map
@@ -155,11 +150,11 @@ void expand_map(ir_builder *b, const ir_node *const *xs, size_t n, const ir_regi
 
 static const ir_node *shifted_down(ir_builder *b, const ir_node *x, int bits) {
   ir_op op = dtype_is(ir_dtype(x), CLASS_SIGNED) ? OP_SHR_ARITHMETIC : OP_SHR_LOGICAL;
-  return ir_binary(b, op, x, ir_scalar(b, ir_dtype(x), (scalar)bits));
+  return with_bits(b, op, x, (scalar)bits);
 }
 
 static const ir_node *low_word(ir_builder *b, const ir_node *x) {
-  return ir_binary(b, OP_AND, x, ir_scalar(b, ir_dtype(x), UINT32_MAX));
+  return with_bits(b, OP_AND, x, UINT32_MAX);
 }
 
 static const ir_node *multiply_add(ir_builder *b, const ir_node *x, const ir_node *y,

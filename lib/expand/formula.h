@@ -26,6 +26,13 @@ static inline value equals(ir_builder *b, value x, double c) {
   return ir_binary(b, OP_EQ, x, number(b, x, c));
 }
 
+static inline value is_nan(ir_builder *b, value x) { return ir_binary(b, OP_NE, x, x); }
+
+// op(x, a constant of the type of x)
+static inline value with_bits(ir_builder *b, ir_op op, value x, scalar bits) {
+  return ir_binary(b, op, x, ir_scalar(b, ir_dtype(x), bits));
+}
+
 static inline value bits_of(ir_builder *b, value x) {
   return ir_bitcast(b, x, dtype_integer(dtype_of(ir_dtype(x))->bits, true));
 }

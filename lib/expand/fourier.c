@@ -20,12 +20,8 @@ static matrix upside_down(ir_builder *b, matrix x) {
   return COMPLEX_EACH(x, part, ir_reverse(b, part, (ir_axes){1, {ROWS}}));
 }
 
-static const ir_node *join(ir_builder *b, const ir_node *x, const ir_node *y, int axis) {
-  return ir_concatenate(b, (const ir_node *[]){x, y}, 2, axis);
-}
-
 static matrix one_above_other(ir_builder *b, matrix x, matrix y) {
-  return (matrix){join(b, x.re, y.re, ROWS), join(b, x.im, y.im, ROWS)};
+  return (matrix){mx_join(b, x.re, y.re, ROWS), mx_join(b, x.im, y.im, ROWS)};
 }
 
 // Lengths with a large prime factor
@@ -116,7 +112,7 @@ static matrix inverse_to_real(ir_builder *b, matrix x, int64_t n) {
   ir_sizes dims = mx_shape(b, x, ir_int(b, n), mx_size(b, x, COLUMNS));
   x = rejoin(b, mx_stored(b, complex_promote(b, x)), n, true);
   x = inverse(b, mx_stored(b, some_rows(b, x, 0, n / 2, 1)), n / 2, n);
-  return mx_reshape(b, complex_from_real(join(b, x.re, x.im, COLUMNS)), dims);
+  return mx_reshape(b, complex_from_real(mx_join(b, x.re, x.im, COLUMNS)), dims);
 }
 
 // Tensors

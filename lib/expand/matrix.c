@@ -39,9 +39,15 @@ matrix mx_resize(ir_builder *b, matrix x, int axis, const expr *size) {
   return COMPLEX_EACH(x, part, ir_pad(b, part, mx_number(b, part, 0), &origin, &dims, NULL));
 }
 
-matrix mx_transpose(ir_builder *b, matrix x) {
-  return COMPLEX_EACH(x, part, ir_transpose(b, part, (ir_axes){3, {BATCH, COLUMNS, ROWS}}));
+const ir_node *mx_turned(ir_builder *b, const ir_node *x) {
+  return ir_transpose(b, x, (ir_axes){3, {BATCH, COLUMNS, ROWS}});
 }
+
+const ir_node *mx_join(ir_builder *b, const ir_node *x, const ir_node *y, int axis) {
+  return ir_concatenate(b, (const ir_node *[]){x, y}, 2, axis);
+}
+
+matrix mx_transpose(ir_builder *b, matrix x) { return COMPLEX_EACH(x, part, mx_turned(b, part)); }
 
 matrix mx_adjoint(ir_builder *b, matrix x) { return complex_conjugate(b, mx_transpose(b, x)); }
 

@@ -23,6 +23,9 @@ matrix mx_stretch(ir_builder *b, matrix x, ir_sizes dims);
 matrix mx_resize(ir_builder *b, matrix x, int axis, const expr *size);
 matrix mx_transpose(ir_builder *b, matrix x);
 matrix mx_adjoint(ir_builder *b, matrix x);
+// The transpose of a real value, and the concatenation of two.
+const ir_node *mx_turned(ir_builder *b, const ir_node *x);
+const ir_node *mx_join(ir_builder *b, const ir_node *x, const ir_node *y, int axis);
 // `x`, computed once and kept in memory. A pass over a whole matrix should find the lines that it
 // needs ready: it is then plain arithmetic, and can overwrite the matrix that they came from.
 matrix mx_stored(ir_builder *b, matrix x);

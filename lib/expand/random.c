@@ -2,24 +2,21 @@
 // 1, 2, 3". Each enciphers one counter into a block of 32-bit words.
 #include "expand/random.h"
 
+#include "expand/formula.h"
 #include "ir/require.h"
-
-static const ir_node *with(ir_builder *b, ir_op op, const ir_node *x, scalar bits) {
-  return ir_binary(b, op, x, ir_scalar(b, ir_dtype(x), bits));
-}
 
 static const ir_node *low_word(ir_builder *b, const ir_node *x) {
   return ir_convert(b, x, XRT_U32);
 }
 
 static const ir_node *high_word(ir_builder *b, const ir_node *x) {
-  return low_word(b, with(b, OP_SHR_LOGICAL, x, 32));
+  return low_word(b, with_bits(b, OP_SHR_LOGICAL, x, 32));
 }
 
 static const ir_node *widen(ir_builder *b, const ir_node *x) { return ir_convert(b, x, XRT_U64); }
 
 static const ir_node *join_words(ir_builder *b, const ir_node *low, const ir_node *high) {
-  return ir_binary(b, OP_OR, widen(b, low), with(b, OP_SHL, widen(b, high), 32));
+  return ir_binary(b, OP_OR, widen(b, low), with_bits(b, OP_SHL, widen(b, high), 32));
 }
 
 // The ciphers. They work in place.
@@ -27,28 +24,29 @@ static const ir_node *join_words(ir_builder *b, const ir_node *low, const ir_nod
 static void philox(ir_builder *b, const ir_node *key, const ir_node *x[4]) {
   const ir_node *k0 = low_word(b, key), *k1 = high_word(b, key);
   for (int round = 0; round < 10; round++) {
-    const ir_node *p = with(b, OP_MUL, widen(b, x[0]), 0xD2511F53);
-    const ir_node *q = with(b, OP_MUL, widen(b, x[2]), 0xCD9E8D57);
+    const ir_node *p = with_bits(b, OP_MUL, widen(b, x[0]), 0xD2511F53);
+    const ir_node *q = with_bits(b, OP_MUL, widen(b, x[2]), 0xCD9E8D57);
     x[0] = ir_binary(b, OP_XOR, ir_binary(b, OP_XOR, high_word(b, q), x[1]), k0);
     x[2] = ir_binary(b, OP_XOR, ir_binary(b, OP_XOR, high_word(b, p), x[3]), k1);
     x[1] = low_word(b, q);
     x[3] = low_word(b, p);
-    k0 = with(b, OP_ADD, k0, 0x9E3779B9);
-    k1 = with(b, OP_ADD, k1, 0xBB67AE85);
+    k0 = with_bits(b, OP_ADD, k0, 0x9E3779B9);
+    k1 = with_bits(b, OP_ADD, k1, 0xBB67AE85);
   }
 }
 
 static const ir_node *rotate_left(ir_builder *b, const ir_node *x, scalar bits) {
-  return ir_binary(b, OP_OR, with(b, OP_SHL, x, bits), with(b, OP_SHR_LOGICAL, x, 32 - bits));
+  return ir_binary(b, OP_OR, with_bits(b, OP_SHL, x, bits),
+                   with_bits(b, OP_SHR_LOGICAL, x, 32 - bits));
 }
 
 static void three_fry(ir_builder *b, const ir_node *key, const ir_node *x[2]) {
   static const scalar turns[] = {13, 15, 26, 6, 17, 29, 16, 24};
   const ir_node *k[3] = {low_word(b, key), high_word(b, key)};
-  k[2] = with(b, OP_XOR, ir_binary(b, OP_XOR, k[0], k[1]), 0x1BD11BDA);
+  k[2] = with_bits(b, OP_XOR, ir_binary(b, OP_XOR, k[0], k[1]), 0x1BD11BDA);
   for (scalar group = 0;; group++) {
     x[0] = ir_binary(b, OP_ADD, x[0], k[group % 3]);
-    x[1] = ir_binary(b, OP_ADD, x[1], with(b, OP_ADD, k[(group + 1) % 3], group));
+    x[1] = ir_binary(b, OP_ADD, x[1], with_bits(b, OP_ADD, k[(group + 1) % 3], group));
     if (group == 5) return;
     for (scalar round = 4 * group; round < 4 * group + 4; round++) {
       x[0] = ir_binary(b, OP_ADD, x[0], x[1]);

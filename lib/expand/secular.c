@@ -21,7 +21,6 @@ enum {
 
 // Lists and tables. In a table, a column belongs to one place, and runs over all the others.
 
-static value down(ir_builder *b, value row) { return mx_transpose(b, complex_from_real(row)).re; }
 static value less(ir_builder *b, value x, value y) { return mx_op(b, OP_LT, x, y); }
 static value both(ir_builder *b, value x, value y) { return mx_op(b, OP_AND, x, y); }
 static value size_of(ir_builder *b, value x) { return ir_unary(b, OP_ABS, x); }
@@ -64,7 +63,7 @@ static poles poles_of(ir_builder *b, const secular_problem *p) {
 }
 
 static poles poles_down(ir_builder *b, poles x) {
-  return (poles){.at = down(b, x.at), .offset = down(b, x.offset)};
+  return (poles){.at = mx_turned(b, x.at), .offset = mx_turned(b, x.offset)};
 }
 
 static poles pick_poles(ir_builder *b, value test, poles x, poles y) {
@@ -82,7 +81,7 @@ static value difference(ir_builder *b, const secular_problem *p, poles x, poles 
 // The table of whether the row's place is among the `chosen`, and in the column's block.
 static value meets(ir_builder *b, const secular_problem *p, value chosen) {
   value blocks = mx_stored_real(b, or_else(b, chosen, p->blocks, -1));
-  return mx_op(b, OP_EQ, down(b, blocks), p->blocks);
+  return mx_op(b, OP_EQ, mx_turned(b, blocks), p->blocks);
 }
 
 // Of equal poles the first is kept, which has the least offset. The last state is a plain sum.
@@ -96,7 +95,7 @@ static void keep_lowest(ir_builder *b, const value *states, const value *element
 static poles find_next(ir_builder *b, const secular_problem *p, poles own, value is_moved,
                        value *total) {
   poles other = poles_down(b, own);
-  value counts = meets(b, p, is_moved), weights = down(b, own.weight);
+  value counts = meets(b, p, is_moved), weights = mx_turned(b, own.weight);
   value rise = difference(b, p, other, own);
   value is_above = both(b, counts, less(b, number(b, rise, 0), rise));
   value tables[] = {or_else(b, is_above, other.at, INFINITY), other.offset, weights,
@@ -133,7 +132,7 @@ static void add_powers(ir_builder *b, const value *states, const value *elements
 
 static sums evaluate(ir_builder *b, const secular_problem *p, poles own, poles origin,
                      value is_moved, const search *s) {
-  value distance = mul(b, s->side, s->x), weights = down(b, own.weight);
+  value distance = mul(b, s->side, s->x), weights = mx_turned(b, own.weight);
   value ahead = mx_op(b, OP_SUB, difference(b, p, poles_down(b, own), origin), distance);
   value u = or_else(b, meets(b, p, is_moved), mx_op(b, OP_DIV, distance, ahead), 0);
   value tables[] = {u, weights, weights, weights};
@@ -205,7 +204,7 @@ static search find_roots(ir_builder *b, const secular_problem *p, poles own, val
 static value exact_z(ir_builder *b, const secular_roots *r, poles own) {
   const secular_problem *p = &r->problem;
   poles origins = poles_down(b, (poles){.at = r->origin, .offset = r->origin_offset});
-  value to_root = mx_op(b, OP_ADD, difference(b, p, origins, own), down(b, r->distance));
+  value to_root = mx_op(b, OP_ADD, difference(b, p, origins, own), mx_turned(b, r->distance));
   value to_pole = difference(b, p, own, poles_down(b, own));
   to_pole = mx_pick(b, equals(b, to_pole, 0), number(b, to_pole, 1), to_pole);
   value ratios = or_else(b, meets(b, p, r->is_moved), over(b, to_root, to_pole), 1);
@@ -235,7 +234,7 @@ value secular_vectors(ir_builder *b, const secular_roots *r, value z) {
   const secular_problem *p = &r->problem;
   poles origins = {.at = r->origin, .offset = r->origin_offset};
   value ahead = difference(b, p, poles_down(b, poles_of(b, p)), origins);
-  value quotients = mx_op(b, OP_DIV, down(b, z), mx_op(b, OP_SUB, ahead, r->distance));
+  value quotients = mx_op(b, OP_DIV, mx_turned(b, z), mx_op(b, OP_SUB, ahead, r->distance));
   return mx_stored_real(b, or_else(b, meets(b, p, mx_op_number(b, OP_NE, z, 0)), quotients, 0));
 }
 

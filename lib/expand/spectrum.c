@@ -12,7 +12,6 @@
 
 enum { MOST_LEVELS = 48 };
 
-static value turned(ir_builder *b, value x) { return mx_transpose(b, complex_from_real(x)).re; }
 static value widened(ir_builder *b, value x) { return ir_convert(b, x, XRT_F64); }
 static int bits_in(value x) { return dtype_of(ir_dtype(x))->mantissa_bits + 1; }
 
@@ -26,8 +25,8 @@ static value zero_if_below(ir_builder *b, value x, double least) {
 
 // The row of x[rows[i], columns[i]], in f64.
 static value elements(ir_builder *b, value x, value rows, value columns) {
-  matrix taken = mx_take(b, complex_from_real(x), turned(b, rows), turned(b, columns));
-  return widened(b, turned(b, taken.re));
+  matrix taken = mx_take(b, complex_from_real(x), mx_turned(b, rows), mx_turned(b, columns));
+  return widened(b, mx_turned(b, taken.re));
 }
 
 // The row of column[places[i]], or of 0 beyond its end.
@@ -71,7 +70,7 @@ static value coupling(ir_builder *b, const level *l, value vectors, value before
 }
 
 static value is_diagonal(ir_builder *b, const level *l) {
-  return mx_op(b, OP_EQ, turned(b, l->places), l->places);
+  return mx_op(b, OP_EQ, mx_turned(b, l->places), l->places);
 }
 
 // `vectors` times a matrix that has `columns`, made of length 1, where a root has moved, and
@@ -124,7 +123,7 @@ static spectrum solve_tridiagonal(ir_builder *b, band t) {
   value after = ir_unary(b, OP_ABS, widened(b, t.next));
   ir_sizes shift = {3, {ir_int(b, 0), ir_int(b, 1), ir_int(b, 0)}};
   value before = ir_pad(b, after, number(b, after, 0), &shift, &after->type->dims, NULL);
-  s.values = turned(b, sub(b, widened(b, t.diagonal), add(b, before, after)));
+  s.values = mx_turned(b, sub(b, widened(b, t.diagonal), add(b, before, after)));
   const expr *longest = expr_offset(ir_dim(t.diagonal, ROWS), -1);
   MX_FOR (step, b, most_levels(b, longest), &s.values, &s.right) {
     level l = level_of(b, s.values, step.i);
@@ -143,7 +142,7 @@ typedef struct null_turn {
 } null_turn;
 
 static null_turn choose_turn(ir_builder *b, const level *l, value z) {
-  value first = entries(b, turned(b, z), l->seam), second = entries(b, turned(b, z), l->end);
+  value first = entries(b, mx_turned(b, z), l->seam), second = entries(b, mx_turned(b, z), l->end);
   value length = ir_unary(b, OP_SQRT, add(b, mul(b, first, first), mul(b, second, second)));
   value is_void = below(b, length, SECULAR_LEAST);
   return (null_turn){mx_op_number(b, OP_MAX, length, SECULAR_LEAST),
@@ -164,15 +163,15 @@ static void join_bidiagonal(ir_builder *b, spectrum *s, band t, const level *l) 
   secular_roots r = secular_solve(b, p);
 
   value share = mx_pick(b, is_seam, turn.cosine, turn.sine);
-  z = mx_pick(b, is_null, mul(b, share, entries(b, turned(b, r.z), l->seam)), r.z);
+  z = mx_pick(b, is_null, mul(b, share, entries(b, mx_turned(b, r.z), l->seam)), r.z);
   z = mx_stored_real(b, z);
   value own = mx_stored_real(b, mx_pick(b, is_end, turn.cosine, one));
   value at_seam = mx_stored_real(b, zero_unless(b, is_end, ir_unary(b, OP_NEG, turn.sine)));
-  value seam_rows = mx_op(b, OP_EQ, turned(b, l->places), l->seam);
+  value seam_rows = mx_op(b, OP_EQ, mx_turned(b, l->places), l->seam);
   value others = mx_pick(b, is_diagonal(b, l), own, zero_unless(b, seam_rows, at_seam));
   s->right = rotate(b, s->right, &r, eigenvectors(b, &r, z), others);
 
-  value poles = turned(b, secular_parted_poles(b, &r.problem));
+  value poles = mx_turned(b, secular_parted_poles(b, &r.problem));
   value left = mx_op(b, OP_MUL, secular_vectors(b, &r, z), poles);
   left = mx_pick(b, seam_rows, number(b, left, -1), left);
   s->left = rotate(b, s->left, &r, left, widened(b, is_diagonal(b, l)));
@@ -216,7 +215,7 @@ typedef struct outcome {
 } outcome;
 
 static outcome conclude(ir_builder *b, const spectrum *s, value unit, bool is_descending) {
-  matrix values = complex_from_real(turned(b, s->values));
+  matrix values = complex_from_real(mx_turned(b, s->values));
   value total = mx_fold(b, OP_ADD, s->values, COLUMNS);
   outcome o = {0};
   o.is_ok = mx_op(b, OP_AND, ir_unary(b, OP_IS_FINITE, total), ir_unary(b, OP_IS_FINITE, unit));
@@ -230,7 +229,7 @@ static outcome conclude(ir_builder *b, const spectrum *s, value unit, bool is_de
 // The whole matrix's vectors, from the band's. Those beyond the band's own complete the basis.
 static matrix final_vectors(ir_builder *b, const outcome *o, reflections q, value of_band,
                             const expr *width) {
-  matrix x = mx_take_rows(b, complex_from_real(turned(b, of_band)), o->order);
+  matrix x = mx_take_rows(b, complex_from_real(mx_turned(b, of_band)), o->order);
   const expr *n = mx_size(b, x, ROWS), *m = mx_size(b, q.mirrors, COLUMNS);
   x = mx_resize(b, mx_resize(b, mx_transpose(b, x), ROWS, m), COLUMNS, width);
   if (width != n) {

@@ -60,10 +60,6 @@ typedef struct pass {
   bool is_transposed;
 } pass;
 
-static const ir_node *join(ir_builder *b, const ir_node *x, const ir_node *y, int axis) {
-  return ir_concatenate(b, (const ir_node *[]){x, y}, 2, axis);
-}
-
 // Of [outer, count, inner], the [outer, 1, inner] at `i`.
 static const ir_node *layer(ir_builder *b, const ir_node *x, const ir_sizes *dims, int64_t i) {
   ir_sizes starts = {3, {ir_int(b, 0), ir_int(b, i), ir_int(b, 0)}}, one = *dims;
@@ -86,8 +82,8 @@ static matrix twiddles(ir_builder *b, const pass *p, xrt_dtype dtype) {
 static const ir_node *radix_matrix(ir_builder *b, matrix x, int64_t radix) {
   matrix f = complex_promote(b, root_table(b, ir_dtype(x.re), radix, radix, radix, product_power));
   f = mx_reshape(b, f, (ir_sizes){2, {ir_int(b, radix), ir_int(b, radix)}});
-  const ir_node *top = join(b, f.re, f.im, 1);
-  return x.im ? join(b, top, join(b, ir_unary(b, OP_NEG, f.im), f.re, 1), 0) : top;
+  const ir_node *top = mx_join(b, f.re, f.im, 1);
+  return x.im ? mx_join(b, top, mx_join(b, ir_unary(b, OP_NEG, f.im), f.re, 1), 0) : top;
 }
 
 // [batch, done, radix, rest] to [batch, radix, done, rest], by one real product. The longer of the
@@ -100,7 +96,7 @@ static matrix pass_by_product(ir_builder *b, matrix x, const pass *p) {
     t = COMPLEX_EACH(t, part, ir_broadcast(b, part, &dims, (ir_axes){3, {0, 2, 1}}));
     x = complex_multiply(b, x, t);
   }
-  const ir_node *f = radix_matrix(b, x, p->radix), *y = x.im ? join(b, x.re, x.im, 2) : x.re;
+  const ir_node *f = radix_matrix(b, x, p->radix), *y = x.im ? mx_join(b, x.re, x.im, 2) : x.re;
   ir_axes of_y = {1, {2}}, of_f = {1, {0}};
   if (p->rest->max < p->radix) {
     y = ir_dot(b, y, f, (ir_dot_axes){.lhs_contracted = of_y, .rhs_contracted = of_f}, ir_dtype(f));

@@ -1,6 +1,5 @@
 // Builds loops, branches, barriers and the reads of tuples.
 #include "ir/require.h"
-#include "ir/sharding.h"
 
 const ir_node *ir_while(ir_builder *b, const ir_node *const *inits, size_t n, const ir_region *test,
                         const ir_region *body) {
@@ -46,10 +45,5 @@ const ir_node *ir_get(ir_builder *b, const ir_node *tuple, size_t index) {
                    index, tuple->type->n_parts);
   const ir_type *type = tuple->type->parts[index];
   ir_attrs attr = {.index = (int)index};
-  const ir_node *n =
-      ir_make(b, (ir_node){.op = OP_GET, .type = type, .n_in = 1, .in = &tuple, .attr = &attr});
-  for (const ir_sharding_note *note = ir_sharding_notes(b->graph, tuple); note; note = note->next)
-    ir_note_sharding(b->graph, n, ir_sharding_part(b, note->sharding, index, tuple->type->n_parts),
-                     note->location);
-  return n;
+  return ir_make(b, (ir_node){.op = OP_GET, .type = type, .n_in = 1, .in = &tuple, .attr = &attr});
 }

@@ -179,8 +179,7 @@ const ir_node *ir_case(ir_builder *b, const ir_node *index, const ir_region *con
                        size_t n);
 // Its operands, unchanged. No rewrite and no fusion crosses it.
 const ir_node *ir_barrier(ir_builder *b, const ir_node *const *xs, size_t n);
-// The one way to read a TUPLE op. The element gets its own part of the tuple's sharding.
-// attr: index.
+// The one way to read a TUPLE op. attr: index.
 const ir_node *ir_get(ir_builder *b, const ir_node *tuple, size_t index);
 
 // Effects. Each belongs to the open region, which may not be one on scalars.

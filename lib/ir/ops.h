@@ -12,11 +12,12 @@ typedef enum ir_op {
 typedef enum ir_trait {
   ELEMENTWISE = 1,
   COMMUTATIVE = 2,
-  MONOID = 4,    // a reduction may apply it in any order, from its identity
-  PREDICATE = 8, // the result is bool
-  RETYPES = 16,  // the result's element type is given, not inferred
-  VIEW = 32,     // each element is one of the operand's, found by index arithmetic alone
-  TUPLE = 64,    // the result is a tuple, even of one element, and is read through ir_get
+  MONOID = 4,        // a reduction may apply it in any order, from its identity
+  PREDICATE = 8,     // the result is bool
+  RETYPES = 16,      // the result's element type is given, not inferred
+  VIEW = 32,         // each element is one of the operand's, found by index arithmetic alone
+  TUPLE = 64,        // the result is a tuple, even of one element, and is read through ir_get
+  APPROXIMATE = 128, // compiled code for floats may miss the nearest result by a few places
 } ir_trait;
 
 enum { ANY_COUNT = -1 };

@@ -41,7 +41,7 @@ void ir_print_real(text *t, int digits, double value) {
   text_add(t, "%.*s%s%s", whole, word, *fraction ? "." : "", fraction);
 }
 
-void ir_print_type(text *t, const ir_type *type) {
+static void print_type(text *t, const ir_type *type) {
   if (type->dtype) {
     print_tensor_type(t, type);
     return;
@@ -56,7 +56,7 @@ void ir_print_type(text *t, const ir_type *type) {
 
 const char *ir_type_string(ir_graph *g, const ir_type *type) {
   text t = {.arena = &g->arena};
-  ir_print_type(&t, type);
+  print_type(&t, type);
   return text_string(&t);
 }
 
@@ -113,7 +113,7 @@ static void print_node(printer *p, const ir_node *n, int indent) {
   IR_ATTRIBUTES(X)
 #undef X
   text_add(t, " : ");
-  ir_print_type(t, n->type);
+  print_type(t, n->type);
   for (const ir_sharding_note *note = ir_sharding_notes(p->graph, n); note; note = note->next)
     text_add(t, " sharded %s", note->sharding->spelling);
 }

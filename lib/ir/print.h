@@ -6,6 +6,5 @@
 // With a decimal point, whatever the host's locale.
 void ir_print_real(text *t, int digits, double value);
 // As "f32[b, 784]".
-void ir_print_type(text *t, const ir_type *type);
 const char *ir_type_string(ir_graph *g, const ir_type *type);
 void ir_print_graph(text *t, const ir_graph *g);

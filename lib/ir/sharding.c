@@ -18,16 +18,6 @@ bool ir_sharding_fits(ir_builder *b, const ir_sharding *s, int rank) {
   return !ir_failed(b);
 }
 
-void ir_set_sharding(ir_builder *b, const ir_node *n, const ir_sharding *s) {
-  if (!ir_is_tuple(n)) {
-    s = ir_sharding_part(b, s, 0, 1);
-    ir_sharding_fits(b, s, ir_rank(n));
-  }
-  for (size_t i = 0; i < n->type->n_parts; i++)
-    ir_sharding_fits(b, ir_sharding_part(b, s, i, n->type->n_parts), n->type->parts[i]->dims.n);
-  if (!ir_failed(b)) ir_note_sharding(b->graph, n, s, b->location);
-}
-
 void ir_note_sharding(ir_graph *g, const ir_node *n, const ir_sharding *s, ir_location location) {
   if (!s) return;
   ir_sharding_note *last = NULL;

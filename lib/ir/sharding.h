@@ -73,9 +73,8 @@ const ir_sharding *ir_sharding_part(ir_builder *b, const ir_sharding *s, size_t 
                                     size_t count);
 // Whether it suits a tensor of that rank. If not, the builder fails.
 bool ir_sharding_fits(ir_builder *b, const ir_sharding *s, int rank);
-// Checks it, and notes it. The elements that ir_get then reads from a tuple have their parts of it.
-void ir_set_sharding(ir_builder *b, const ir_node *n, const ir_sharding *s);
-// Notes it unchecked. Dimensions of `n` that it lacks, as that of complex parts, are not split.
+// Notes it on a tensor, unchecked. Dimensions of `n` that it lacks, as that of complex parts, are
+// not split.
 void ir_note_sharding(ir_graph *g, const ir_node *n, const ir_sharding *s, ir_location location);
 // Gives `to` the notes of `from` as well.
 void ir_copy_shardings(ir_graph *g, const ir_node *from, const ir_node *to);

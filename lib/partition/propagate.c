@@ -89,16 +89,13 @@ static void annotate(propagation *p, slot *s, const ir_sharding *sharding) {
 }
 
 static void read_notes(propagation *p, const ir_node *n) {
-  size_t count = ir_is_tuple(n) ? n->type->n_parts : 1;
-  for (size_t i = 0; i < count; i++) {
-    slot *s = &p->slots[n->id][i];
-    for (const ir_sharding_note *note = ir_sharding_notes(p->b->graph, n); note;
-         note = note->next) {
-      p->b->location = note->location;
-      annotate(p, s, ir_sharding_part(p->b, note->sharding, i, count));
-    }
-    if (p->varies[n->id]) *s = (slot){.dims = s->dims, .closed = all_closed};
+  slot *slots = p->slots[n->id];
+  for (const ir_sharding_note *note = ir_sharding_notes(p->b->graph, n); note; note = note->next) {
+    p->b->location = note->location;
+    annotate(p, slots, note->sharding);
   }
+  for (size_t i = 0; p->varies[n->id] && i < (ir_is_tuple(n) ? n->type->n_parts : 1); i++)
+    slots[i] = (slot){.dims = slots[i].dims, .closed = all_closed};
 }
 
 // Links

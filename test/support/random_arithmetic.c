@@ -1,5 +1,6 @@
 // Random arithmetic, and how bounds and errors pass through it.
 #include "generator.h"
+#include "reference/element.h"
 
 enum { MODEST = 100, MOST_MULTIPLY_ADDS = 1 << 24 };
 
@@ -85,6 +86,26 @@ static const curve curves[] = {
     {OP_POW, 1, 2, 4, 4},       {OP_ATAN2, 1, 8, 1, 1.6},
 };
 
+static double height(ir_op op, double x, double y) {
+  scalar in[3] = {scalar_from_double(XRT_F64, x), scalar_from_double(XRT_F64, y)};
+  return scalar_to_double(XRT_F64, reference_element(op, XRT_F64, XRT_F64, in));
+}
+
+// An op that the list lacks is measured on a grid, with room to spare.
+static curve curve_of(ir_op op) {
+  for (size_t i = 0; i < COUNT_OF(curves); i++)
+    if (curves[i].op == op) return curves[i];
+  const double step = 0x1p-5;
+  curve c = {op, 0.25, 0.75, 0, 0};
+  for (int i = 0; i < 16 * 16; i++) {
+    double x = c.low + step * (i & 15), y = c.low + step * (i >> 4), z = height(op, x, y);
+    double rise = fmax(fabs(height(op, x + step, y) - z), fabs(height(op, x, y + step) - z));
+    c.slope = fmax(c.slope, 2 * rise / step);
+    c.bound = fmax(c.bound, 2 * fabs(z));
+  }
+  return c;
+}
+
 static value along_curve(generator *g, const curve *c, value x, value y) {
   x = clamped(g, tame(g, x), c->low, c->high);
   value z = {NULL, c->bound, c->slope * x.error, false};
@@ -131,8 +152,10 @@ static value apply(generator *g, ir_op op, value x) {
   value y = x;
   if (op_info(op)->operands > 1)
     y = one_in(g, 4) ? number(g, dtype, between(g, -2, 4)) : operand(g, dtype, &dims, x.error == 0);
-  for (size_t i = 0; is_float(x) && i < COUNT_OF(curves); i++)
-    if (curves[i].op == op) return along_curve(g, &curves[i], x, y);
+  if (is_float(x) && op_is(op, APPROXIMATE)) {
+    curve c = curve_of(op);
+    return along_curve(g, &c, x, y);
+  }
   if (op == OP_ADD || op == OP_SUB || op == OP_MUL || op == OP_MAX || op == OP_MIN)
     return combined(g, op, x, y);
   if (op == OP_SELECT) {
@@ -148,10 +171,8 @@ static value apply(generator *g, ir_op op, value x) {
 }
 
 static bool is_continuous(ir_op op) {
-  for (size_t i = 0; i < COUNT_OF(curves); i++)
-    if (curves[i].op == op) return true;
-  return op == OP_NEG || op == OP_ABS || op == OP_ADD || op == OP_SUB || op == OP_MUL ||
-         op == OP_MAX || op == OP_MIN || op == OP_SELECT || op == OP_CONVERT;
+  return op_is(op, APPROXIMATE) || op == OP_NEG || op == OP_ABS || op == OP_ADD || op == OP_SUB ||
+         op == OP_MUL || op == OP_MAX || op == OP_MIN || op == OP_SELECT || op == OP_CONVERT;
 }
 
 static void add_op(generator *g, ir_op op) {
@@ -161,7 +182,7 @@ static void add_op(generator *g, ir_op op) {
   offer(g, apply(g, op, x));
 }
 
-// Any row of the op table. One that this file does not name is taken to be exact.
+// Any row of the op table. One that is not APPROXIMATE is taken to be exact.
 void add_elementwise(generator *g) {
   ir_op op;
   do op = (ir_op)between(g, 0, OP_COUNT - 1);
