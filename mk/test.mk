@@ -10,8 +10,8 @@ $(filter-out $(SIM_TESTS),$(TESTS)): $(BUILD)/%: $(BUILD)/obj/%.o \
 	@mkdir -p $(@D) && echo "link $@"
 	$(Q)$(LINK) -o $@ $^ -Wl,--as-needed $(LLVM_LIBS_shared) -lcmocka $(SYSTEM_LIBS)
 
-# This one stands between XRT and each function that test/failing.h wraps.
-$(BUILD)/test/allocation_test: private LINK += \
+# These stand between XRT and each function that test/failing.h wraps.
+$(filter $(BUILD)/test/allocation_%,$(TESTS)): private LINK += \
   $(shell sed -n 's/^WRAP[^,]*, \(\w*\),.*/-Wl,--wrap=\1/p' test/failing.h)
 
 # The simulated driver is optimised and unsanitized in every build, as the GPU's tests wait on it.
