@@ -184,9 +184,8 @@ static xrt_error *copy_array(xrt_device *device, stored_array *array, xrt_dtype 
 
 xrt_error *xrt_buffer_from_npy(xrt_device *device, const void *bytes, size_t size, xrt_dtype raw,
                                xrt_buffer **out) {
-  if (!out || (!bytes && size))
-    return error_new(XRT_INVALID_ARGUMENT, "xrt_buffer_from_npy: `bytes` or `out` is NULL");
-  *out = NULL;
+  if (out) *out = NULL;
+  if (!out || (!bytes && size)) return INVALID("xrt_buffer_from_npy: `bytes` or `out` is NULL");
   stored_array array;
   XRT_TRY(npy_parse(bytes, size, &array));
   if (!array.dtype && !xrt_dtype_name(raw))
