@@ -1,23 +1,15 @@
 // xrt convert: writes a program as a JSON graph or as StableHLO text.
 #include "commands.h"
+#include "output.h"
 #include "report.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
-// The file appears whole, or not at all.
 static bool write_whole(const char *path, const char *text) {
-  char *draft;
-  if (asprintf(&draft, "%s.%ld.partial", path, (long)getpid()) < 0) return FAIL("out of memory");
-  FILE *file = fopen(draft, "wxe");
-  bool ok = file && fputs(text, file) >= 0;
-  ok = file && fclose(file) == 0 && ok && rename(draft, path) == 0;
-  if (!ok) complain("cannot write %s: %s", path, strerror(errno));
-  if (!ok && file) remove(draft);
-  free(draft);
-  return ok;
+  output file;
+  bool ok = output_open(path, &file);
+  if (ok) fputs(text, file.stream);
+  return output_end(&file, ok && output_close(&file));
 }
 
 bool command_convert(const options *o) {

@@ -1,8 +1,8 @@
 #include "profile.h"
 
+#include "output.h"
 #include "report.h"
 
-#include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -181,18 +181,11 @@ static void write_events(FILE *file, const recording *r) {
   fputs("\n]}\n", file);
 }
 
-// The file takes its name only when it is whole.
 static bool write_trace(const recording *r, const char *path) {
-  char *partial;
-  if (asprintf(&partial, "%s.partial", path) < 0) return FAIL("out of memory");
-  FILE *file = fopen(partial, "we");
-  if (file) write_events(file, r);
-  bool ok = file && !ferror(file);
-  ok = file && fclose(file) == 0 && ok && rename(partial, path) == 0;
-  if (!ok) complain("cannot write %s: %s", path, strerror(errno));
-  if (!ok && file) remove(partial);
-  free(partial);
-  return ok;
+  output file;
+  bool ok = output_open(path, &file);
+  if (ok) write_events(file.stream, r);
+  return output_end(&file, ok && output_close(&file));
 }
 
 bool profile_calls(const job *j, buffer_list arguments, buffer_list results, bool print,

@@ -283,6 +283,22 @@ def test_files_keep_their_contents_when_a_write_fails():
     assert_same(np.load("out/0.npy"), X)
 
 
+def test_files_that_are_links_or_pipes_are_not_replaced():
+    os.mkdir("out")
+    os.symlink("../elsewhere.npy", "out/0.npy")
+    write("elsewhere.npy", "old")
+    run(identity("?x3xf32"), X)
+    assert_same(np.load("elsewhere.npy"), X)
+    os.mkfifo("out/1.npy")
+    assert "not a regular file" in failure(start(identity("?x3xf32", "?x3xf32"), -X, X))
+    assert "not a regular file" in failure(
+        xrt("bench", CLASSIFIER, "--size=b=1", "--trace=out/1.npy")
+    )
+    assert_same(np.load("elsewhere.npy"), X)
+    assert Path("out/0.npy").is_symlink() and Path("out/1.npy").is_fifo()
+    assert not list(Path().rglob("*.part"))
+
+
 def test_files_from_standard_input():
     output(xrt("run", "-", write("x.npy", X), "-o", "out", input=identity("?x3xf32")))
     assert_same(np.load("out/0.npy"), X)
