@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from . import _core
 from ._errors import ArgumentError, UnavailableError
-from ._program import Program, Source, read
+from ._program import Program, Source, read, read_unpruned
 from ._weights import Bind
 
 Donations: TypeAlias = Mapping[int, int] | Iterable[int]
 BatchSizes: TypeAlias = str | Iterable[int]
 FilePath: TypeAlias = str | os.PathLike[str]
+_Pairs: TypeAlias = tuple[tuple[int, int], ...]
 
 
 class GpuOnStream(str):
@@ -24,6 +26,16 @@ class GpuOnStream(str):
     alone: an ordinary call orders its arguments and results with the default stream."""
 
     stream = 0
+
+
+class _Choices(NamedTuple):
+    """The options that change the code, which `compile`, `save` and `explain` all have."""
+
+    batch: str | None = None
+    exact: bool = False
+    allow_tf32: bool = False
+    donations: _Pairs = ()
+    batch_sizes: BatchSizes | None = None
 
 
 def compile(
@@ -61,19 +73,12 @@ def compile(
         max_hot_variants: How many such variants there may be. By default, 8.
         memory_limit: The most bytes for all executables with this device, threads and limit.
     """
-    source = read(program, bind)
-    request = _request(
-        _open(device, threads, memory_limit),
-        source,
-        batch=batch,
-        exact=exact,
-        allow_tf32=allow_tf32,
-        donate=donate,
-        batch_sizes=batch_sizes,
-        hot_calls=hot_calls,
-        max_hot_variants=max_hot_variants,
-    )
-    return _core.compile(request, source.unused)
+    source, donations = _read(program, bind, donate)
+    choices = _Choices(batch, exact, allow_tf32, donations, batch_sizes)
+    client = _open(device, threads, memory_limit)
+    request = _request(client, source, choices, None, hot_calls, max_hot_variants)
+    with source.renumbering_errors():
+        return _core.compile(request, source.unused)
 
 
 def save(
@@ -94,21 +99,12 @@ def save(
     By default it is the best for this CPU. The other arguments are those of `compile`.
     """
     source = read(program, bind)
-    if source.unused:  # only the export itself knows of the arguments that JAX has pruned
-        exported: Any = program
-        code = bytes(exported.serialize())
-        source = Program(code, source.name, read(code, bind).bound)
-    request = _request(
-        _open("cpu", None),
-        source,
-        target=_listed("targets", targets),
-        batch=batch,
-        exact=exact,
-        allow_tf32=allow_tf32,
-        donate=donate,
-        batch_sizes=batch_sizes,
-    )
-    _core.save(request, _encoded(path))
+    if source.unused:
+        source = read_unpruned(program, bind)
+    choices = _Choices(batch, exact, allow_tf32, _donations(source, donate), batch_sizes)
+    request = _request(_open("cpu", None), source, choices, _listed("targets", targets))
+    with source.renumbering_errors():
+        _core.save(request, _encoded(path))
 
 
 def load(
@@ -124,12 +120,9 @@ def load(
 
     If the file has no code that the device can run, its source is compiled.
     """
-    request = _request(
-        _open(device, threads, memory_limit),
-        Program(b"", None, {}),
-        hot_calls=hot_calls,
-        max_hot_variants=max_hot_variants,
-    )
+    client = _open(device, threads, memory_limit)
+    nothing = Program(b"", None, {})
+    request = _request(client, nothing, _Choices(), None, hot_calls, max_hot_variants)
     return _core.load(request, _encoded(path))
 
 
@@ -152,51 +145,57 @@ def explain(
     With `json` the text is one JSON object. `ir` and `assembly` add the code at those levels.
     Where there is no GPU, "cuda" gives the code for sm_90.
     """
-    source = read(program, bind)
+    source, donations = _read(program, bind, donate)
     try:
         client, target = _open(device, threads), None
     except UnavailableError:
         if device != "cuda":
             raise
         client, target = _open("cpu", threads), "sm_90"
-    request = _request(
-        client,
-        source,
-        target=target,
-        batch=batch,
-        exact=exact,
-        allow_tf32=allow_tf32,
-        donate=donate,
-    )
-    return _core.explain(request, json, ir, assembly)
+    request = _request(client, source, _Choices(batch, exact, allow_tf32, donations), target)
+    with source.renumbering_errors():
+        return _core.explain(request, json, ir, assembly)
+
+
+def _read(program: Source, bind: Bind, donate: Donations) -> tuple[Program, _Pairs]:
+    """A result can take the place of a pruned argument only if the library knows of that."""
+    source = read(program, bind)
+    donations = _donations(source, donate)
+    pruned = [argument for argument, _ in donations if source.place_of(argument) is None]
+    if pruned:
+        try:
+            source = read_unpruned(program, bind)
+        except (ImportError, TypeError, ValueError) as error:
+            warnings.warn(
+                f"the unused arguments {pruned} are not donated, as the export cannot be "
+                f"serialised: {error}",
+                stacklevel=3,
+            )
+    return source, donations
 
 
 def _request(
     client: object,
     program: Program,
-    *,
-    target: str | None = None,
-    batch: str | None = None,
-    exact: bool = False,
-    allow_tf32: bool = False,
-    donate: Donations = (),
-    batch_sizes: BatchSizes | None = None,
+    choices: _Choices,
+    target: str | None,
     hot_calls: int | None = None,
     max_hot_variants: int | None = None,
 ) -> _core._Request:
-    if not isinstance(batch, str | None):
-        raise ArgumentError(f"batch: expected the name of a symbol, got {batch!r}")
+    if not isinstance(choices.batch, str | None):
+        raise ArgumentError(f"batch: expected the name of a symbol, got {choices.batch!r}")
+    places = ((program.place_of(argument), result) for argument, result in choices.donations)
     return (
         client,
         program.code,
         program.name,
         program.bound_in_order(),
-        batch,
+        choices.batch,
         target,
-        exact,
-        allow_tf32,
-        _donations(program, donate),
-        _listed("batch_sizes", batch_sizes),
+        choices.exact,
+        choices.allow_tf32,
+        tuple((place, result) for place, result in places if place is not None),
+        _listed("batch_sizes", choices.batch_sizes),
         _count("hot_calls", hot_calls),
         _count("max_hot_variants", max_hot_variants),
     )
@@ -226,8 +225,8 @@ def _encoded(path: FilePath) -> bytes:
     return os.fsencode(path)
 
 
-def _donations(program: Program, donate: Donations) -> tuple[tuple[int, int], ...]:
-    """Pairs of a position in the module and a result, which is -1 where XRT chooses."""
+def _donations(program: Program, donate: Donations) -> _Pairs:
+    """Pairs of an argument and a result, which is -1 where XRT chooses."""
     if not isinstance(donate, Iterable):
         raise ArgumentError(f"donate: expected positions or a mapping, got {donate!r}")
     pairs = []
@@ -236,9 +235,7 @@ def _donations(program: Program, donate: Donations) -> tuple[tuple[int, int], ..
         limit = 2**63 if program.positions is None else len(program.positions)
         if not (_is_integer(argument, 0, limit) and _is_integer(result, -1)):
             raise ArgumentError(f"donate: cannot give argument {argument!r} to result {result!r}")
-        position = argument if program.positions is None else program.positions[argument]
-        if position is not None:
-            pairs.append((int(position), int(result)))
+        pairs.append((int(argument), int(result)))
     return tuple(pairs)
 
 

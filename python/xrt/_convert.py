@@ -197,6 +197,9 @@ def _capsule(value: Any, for_gpu: bool) -> object:
     ordered = for_gpu and _is_on_gpu(value)
     stream = {"stream": _GPU_STREAM} if ordered else {}
     try:
-        return value.__dlpack__(max_version=(1, 0), **stream)
+        capsule = value.__dlpack__(max_version=(1, 0), **stream)
     except TypeError:  # a producer from before DLPack 1.0
-        return value.__dlpack__(**stream)
+        capsule = value.__dlpack__(**stream)
+    if isinstance(capsule, tuple):  # which the extension would take for an array and its type
+        raise TypeError("expected __dlpack__ to give a capsule, got a tuple")
+    return capsule

@@ -5,7 +5,8 @@ from __future__ import annotations
 import operator
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
@@ -40,6 +41,19 @@ class Program:
     def bound_in_order(self) -> tuple[object, ...]:
         return tuple(self.bound.get(i) for i in range(max(self.bound, default=-1) + 1))
 
+    def place_of(self, position: int) -> int | None:
+        return position if self.positions is None else self.positions[position]
+
+    @contextmanager
+    def renumbering_errors(self) -> Iterator[None]:
+        """The library numbers the module's arguments, and the caller knows the function's."""
+        own = {str(place): str(i) for i, place in enumerate(self.positions or ())}
+        try:
+            yield
+        except ArgumentError as error:
+            error.args = (re.sub(r"(?<=argument )\d+", lambda n: own.get(n[0], n[0]), str(error)),)
+            raise
+
 
 def read(source: Source, bind: _weights.Bind) -> Program:
     arrays, paths = _weights.split(bind)
@@ -65,6 +79,12 @@ def read(source: Source, bind: _weights.Bind) -> Program:
     if paths:
         bound |= _weights.load(code, name, paths, bound)
     return Program(code, name, bound)
+
+
+def read_unpruned(exported: Any, bind: _weights.Bind) -> Program:
+    """Only the export itself knows of the arguments that JAX has pruned from the module."""
+    code = bytes(exported.serialize())
+    return Program(code, exported.fun_name, read(code, bind).bound)
 
 
 def _printable(name: str) -> str:

@@ -125,3 +125,11 @@ def test_it_cannot_be_traced():
 def test_a_shape_does_not_fit_a_number():
     with pytest.raises(xrt.ArgumentError, match=r"does not fit an array of \(\)"):
         xrt.jax.jit(lambda x, scale: x * scale, shapes="b")(np.ones(3, np.float32), 2.0)
+
+
+def test_a_result_takes_the_place_of_an_argument_that_jax_pruned():
+    x, spare = np.ones(3, np.float32), np.zeros(3, np.float32)
+    exported = jax.export.export(jax.jit(lambda _, x: x + 1), platforms=["cpu"])(spare, x)
+    exe = xrt.compile(exported, donate=[0])
+    assert exe.donors == (0,)
+    assert np.asarray(exe(spare, x)[0]).tolist() == spare.tolist() == [2, 2, 2]

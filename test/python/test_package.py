@@ -174,9 +174,36 @@ def test_an_export_for_several_platforms_is_told_the_cpu(index: str) -> None:
     assert [np.asarray(result) for result in exe(5)] == [1, 5]
 
 
+def test_errors_number_the_arguments_of_the_function_that_was_exported() -> None:
+    program = exported(identity_text("i32", "f32", "f32"), 4, (0, 3), ("cuda", "cpu"))
+    with pytest.raises(xrt.ArgumentError, match="cannot donate argument 0: expected result 0"):
+        xrt.compile(program, donate={0: 0})
+    with pytest.raises(xrt.ArgumentError, match="bound argument 3 to have rank 0"):
+        xrt.explain(program, bind={3: W})
+
+
 def test_explain() -> None:
     assert "dot" in xrt.explain(LAYER)
     assert json.loads(xrt.explain(LAYER, bind={0: W}, json=True))["kernels"]
+
+
+def test_a_loop_over_an_i32_count_is_explained_by_its_size() -> None:
+    program = """func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
+      %n = stablehlo.get_dimension_size %x, dim = 0 : (tensor<?xf32>) -> tensor<i32>
+      %zero = stablehlo.constant dense<0> : tensor<i32>
+      %one = stablehlo.constant dense<1> : tensor<i32>
+      %r:2 = stablehlo.while(%i = %zero, %v = %x) : tensor<i32>, tensor<?xf32> cond {
+        %more = stablehlo.compare LT, %i, %n : (tensor<i32>, tensor<i32>) -> tensor<i1>
+        stablehlo.return %more : tensor<i1>
+      } do {
+        %next = stablehlo.add %i, %one : tensor<i32>
+        %w = stablehlo.sine %v : tensor<?xf32>
+        stablehlo.return %next, %w : tensor<i32>, tensor<?xf32>
+      }
+      return %r#1 : tensor<?xf32>
+    }"""
+    (kernel,) = json.loads(xrt.explain(program, json=True))["kernels"]
+    assert kernel["stages"][0]["loops"] == "arg0_dim0; over arg0_dim0"
 
 
 # Arguments
