@@ -82,6 +82,39 @@ static void lanes_that_are_off_touch_no_memory(void **state) {
     }
 }
 
+// The mask comes from bytes, and its last register is known to be off.
+static void check_known_tail(bool selects) {
+  enum { LANES = 32, KNOWN = 19 };
+  test_module m;
+  test_module_open(&m, NULL);
+  cg *g = m.g;
+  function f = begin(g, "f", XRT_I32);
+  f.indices.dtype = XRT_BOOL;
+  cg_value guard = cg_load(g, f.indices, f.n, LANES, ALL);
+  cg_value numbers = cg_lane_numbers(g, XRT_I32, LANES);
+  cg_value mask = cg_and(g, cg_lt(g, numbers, cg_int(g, XRT_I32, KNOWN)), guard);
+  cg_value x = cg_load(g, f.in, f.n, LANES, mask);
+  cg_store(g, f.out, f.n, selects ? cg_select(g, guard, x, numbers) : x, ALL);
+  cg_end_function(g);
+
+  guarded in = guarded_allocate(KNOWN * sizeof(int32_t), true);
+  int32_t out[LANES];
+  bool guards[LANES];
+  for (int i = 0; i < LANES; i++) guards[i] = i % 3;
+  for (int i = 0; i < KNOWN; i++) ((int32_t *)in.data)[i] = 100 + i;
+  call(&m, "f", (element_arrays){{in.data, guards}, out}, 0);
+  for (int i = 0; i < LANES; i++)
+    assert_int_equal(out[i], guards[i] ? (i < KNOWN ? 100 + i : 0) : selects ? i : 0);
+  guarded_free(&in);
+  test_module_close(&m);
+}
+
+static void a_register_of_idle_lanes_reads_nothing(void **state) {
+  (void)state;
+  check_known_tail(true);
+  check_known_tail(false);
+}
+
 static void masks_need_no_outside_symbols(void **state) {
   (void)state;
   static const char *const TARGETS[] = {"avx512", "avx2", "neon"};
@@ -202,6 +235,7 @@ static void failures_are_named(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(lanes_that_are_off_touch_no_memory),
+      cmocka_unit_test(a_register_of_idle_lanes_reads_nothing),
       cmocka_unit_test(masks_need_no_outside_symbols),
       cmocka_unit_test(spare_bits_in_memory_are_tolerated),
       cmocka_unit_test(lanes_move_as_documented),

@@ -113,6 +113,26 @@ static cg_value masked_read(cg *g, const char *intrinsic, xrt_dtype dtype, LLVMV
   return from_memory(g, cg_call(g, intrinsic, types, 2, in, 4), dtype, mask.lanes);
 }
 
+// AVX2's own instruction, a register at a time. Given its general masked load, LLVM 19 reads all of
+// a register whose lanes it finds, late, to be all off, past the tensor's end, or else aborts.
+static cg_value read_registers(cg *g, cg_array a, cg_value mask) {
+  static const char *const names[2][2] = {
+      {"llvm.x86.avx2.maskload.d", "llvm.x86.avx2.maskload.d.256"},
+      {"llvm.x86.avx2.maskload.q", "llvm.x86.avx2.maskload.q.256"}};
+  int bytes = bytes_of(a.dtype), lanes = (mask.lanes * bytes > 16 ? 32 : 16) / bytes, count = 1;
+  mask = cg_cast(g, LLVMSExt, mask, dtype_integer(8 * bytes, true));
+  while (count * lanes < mask.lanes) count *= 2;
+  cg_value parts[CG_MAX_LANES];
+  for (int i = 0, first = 0; i < count; i++, first += lanes) {
+    cg_value on = cg_pick_lanes(g, mask, first, 1, lanes);
+    LLVMValueRef in[] = {address(g, a, cg_i64(g, first)), on.ref};
+    parts[i] = cg_like(on, cg_call(g, names[bytes == 8][lanes * bytes == 32], NULL, 0, in, 2));
+  }
+  for (; count > 1; count /= 2)
+    for (int i = 0; i < count; i += 2) parts[i / 2] = cg_join_lanes(g, parts[i], parts[i + 1]);
+  return cg_bitcast(g, cg_pick_lanes(g, parts[0], 0, 1, mask.lanes), a.dtype);
+}
+
 static void masked_write(cg *g, const char *intrinsic, cg_value x, LLVMValueRef to, cg_value mask) {
   LLVMValueRef in[] = {to_memory(g, x), to, cg_i32(g, bytes_of(x.dtype)), mask.ref};
   LLVMTypeRef types[] = {LLVMTypeOf(in[0]), LLVMTypeOf(to)};
@@ -139,6 +159,7 @@ cg_value cg_load(cg *g, cg_array a, cg_value index, int lanes, cg_value mask) {
   mask = needed_mask(g, mask, lanes);
   if (!mask.ref) return read_at(g, a, a.ref, lanes);
   if (!masks_adjacent(g, a.dtype, lanes)) return cg_gather(g, a, adjacent(g, lanes), mask);
+  if (g->can.masked_bytes > 1) return read_registers(g, a, mask);
   return masked_read(g, "llvm.masked.load", a.dtype, a.ref, mask);
 }
 
