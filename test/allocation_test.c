@@ -63,6 +63,41 @@ static void call_layer(xrt_client *client, xrt_executable *e, int64_t batch) {
   xrt_buffer_release(x);
 }
 
+// The reserve, which at first has 256 MB
+
+static void what_an_arena_borrows_is_lent_again(void **state) {
+  (void)state;
+  reserve r;
+  assert_ok(reserve_open(&r));
+  failing_arm(0, true);
+  for (int i = 0; i < 5000; i++) {
+    arena scratch = {.reserve = &r};
+    char *bytes = arena_alloc(&scratch, 64 << 10);
+    assert_int_equal(bytes[i]++, 0);
+    assert_int_equal(bytes[0], !i);
+    arena_free(&scratch);
+  }
+  failing.is_armed = false;
+  assert_true(r.tapped);
+  assert_in_range(r.used, 64 << 10, 128 << 10);
+  reserve_close(&r);
+}
+
+static void the_reserve_outgrows_a_list_that_doubles(void **state) {
+  (void)state;
+  reserve r;
+  assert_ok(reserve_open(&r));
+  arena a = {.reserve = &r};
+  for (size_t size = 1 << 20; size <= 256 << 20; size *= 2) arena_alloc(&a, size);
+  assert_false(r.tapped);
+  failing_arm(0, true);
+  ((char *)arena_alloc(&a, 512 << 20))[(512 << 20) - 1] = 1;
+  failing.is_armed = false;
+  assert_true(r.tapped);
+  arena_free(&a);
+  reserve_close(&r);
+}
+
 // Clients and buffers
 
 static void buffers(const char *name) {
@@ -399,6 +434,8 @@ static int tear_down(void **state) {
 
 int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
+      cmocka_unit_test(what_an_arena_borrows_is_lent_again),
+      cmocka_unit_test(the_reserve_outgrows_a_list_that_doubles),
       SCENE(buffers, "cpu", ALL),
       SCENE(buffers, "cuda:all", SOME),
       SCENE(import, FIXTURE("tour.mlir"), ALL),

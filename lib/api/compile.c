@@ -49,6 +49,8 @@ static xrt_error *after_pass(compiler *c, const char *pass, xrt_error *outcome) 
 }
 
 static xrt_error *run_shared_passes(compiler *c) {
+  enum { BYTES_A_NODE = 4 << 10 }; // twice what the hungriest pass takes for a deep network
+  reserve_grow(c->graph->arena.reserve, c->graph->nodes.n * BYTES_A_NODE);
   XRT_TRY(after_pass(c, "import", NULL));
   XRT_TRY(after_pass(c, "simplify", simplify(c->graph)));
   XRT_TRY(after_pass(c, "layouts", choose_layouts(c->graph)));

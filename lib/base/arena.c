@@ -35,11 +35,10 @@ void reserve_close(reserve *r) {
   r->base = NULL;
 }
 
-// A list or a table doubles, so the next request may be as large as all those before it. Until the
-// reserve is tapped, nothing points into it.
-static void reserve_keep_ahead_of(reserve *r, size_t total) {
-  if (!r->base || r->tapped || total <= r->size / 2) return;
-  size_t size = (3 * total / LARGEST_CHUNK + 1) * LARGEST_CHUNK;
+// Until it is tapped, nothing points into it.
+void reserve_grow(reserve *r, size_t size) {
+  if (size <= LEAST_RESERVE || !r || !r->base || r->tapped || size <= r->size) return;
+  size = (size + size / 2) / LARGEST_CHUNK * LARGEST_CHUNK;
   void *base = mremap(r->base, r->size, size, MREMAP_MAYMOVE);
   if (base == MAP_FAILED)
     r->tapped = true;
@@ -77,9 +76,10 @@ static char *add_chunk(arena *a, size_t size, bool may_borrow) {
   return (char *)(chunk + 1);
 }
 
+// A list or a table doubles, so the next request may be as large as all those before it.
 static void count_bytes(arena *a, size_t size) {
   a->total += size;
-  if (a->reserve && a->total > LEAST_RESERVE / 2) reserve_keep_ahead_of(a->reserve, a->total);
+  reserve_grow(a->reserve, 2 * a->total);
 }
 
 static void *allocate(arena *a, size_t size, bool may_borrow) {

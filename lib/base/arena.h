@@ -5,8 +5,8 @@
 // and marks the reserve as tapped. Builders stop building once that has happened, and the pipeline
 // reports it after the pass. Whatever is as large as a user's tensor takes arena_try_alloc.
 //
-// The reserve has to last until the end of that pass. So it grows with the largest arena, and what
-// an arena frees is used again.
+// The reserve has to last until the end of that pass. So it grows with the program and with the
+// largest arena, and what an arena frees is used again.
 #pragma once
 
 #include "base/error.h"
@@ -22,6 +22,8 @@ typedef struct reserve {
 } reserve;
 
 XRT_MUST_USE xrt_error *reserve_open(reserve *r);
+// Makes it at least that large, or else taps it. `r` may be NULL.
+void reserve_grow(reserve *r, size_t size);
 // Arenas may outlive a reserve only if it is untapped, and then take no more.
 void reserve_close(reserve *r);
 
