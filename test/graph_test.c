@@ -395,6 +395,7 @@ static void bad_calls_are_named(void **state) {
       {"broadcast_to", "shape=[n, 4]", "to divide 4, got 3"},
       {"slice", "shape=[n, 4]", "to end at 3"},
       {"slice", "shape=[n, 1], starts=[0]", "2 entries"},
+      {"random_bits", "shape=[2], dtype=complex64", "an integer or a real type, got complex64"},
       {"reduce", NULL, "a region or the attribute combine"},
       {"result", "index=1", "one of the 1 results of parameter"},
       {"region_end", NULL, "no region has been begun"},

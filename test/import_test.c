@@ -208,6 +208,8 @@ static void names_the_place_of_an_error(void **state) {
   refuses(b, ON_X("%y = call @main(%x) : (T<4xf32>) -> T<4xf32>"), XRT_UNSUPPORTED, "recursion");
   refuses(b, "ML\xEFR", XRT_INVALID_PROGRAM, "byte 4: the file is damaged or cut short");
 
+  refuses(b, "// A comment ends at a carriage return.\r?", XRT_INVALID_PROGRAM, "got '?'");
+
   char deep[1000] = "#a = ";
   memset(deep + 5, '[', sizeof deep - 6);
   refuses(b, deep, XRT_UNSUPPORTED, "nests more than");

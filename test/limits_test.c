@@ -3,7 +3,7 @@
 #include "base/limits.h"
 #include "base/sanitizer.h"
 #include "base/tape.h"
-#include "import/import.h"
+#include "graph/read.h"
 #include "public.h"
 
 #include <pthread.h>
@@ -126,7 +126,7 @@ static xrt_error *import(const char *program, void (*prepare)(ir_graph *), size_
   ir_graph g;
   ir_graph_init(&g, NULL, "program");
   if (prepare) prepare(&g);
-  xrt_error *error = import_program(&g, program, strlen(program), NULL);
+  xrt_error *error = read_any_program(&g, program, strlen(program), NULL);
   *bytes = memory_of(&g);
   ir_graph_free(&g);
   return error;
@@ -142,6 +142,7 @@ static size_t bytes_of_graph(const char *program) {
 
 static void a_file_has_a_largest_size(void **state) {
   rig *r = *state;
+  assert_error(describe(r, "", NULL), XRT_INVALID_PROGRAM, "the program is empty");
   size_t size = PROGRAM_MAX_BYTES + 1;
   void *file = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   assert_ptr_not_equal(file, MAP_FAILED);

@@ -3,6 +3,7 @@
 #include "graph/json.h"
 
 static xrt_error *check_size(const ir_graph *g, size_t size) {
+  if (size == 0) return error_new(XRT_INVALID_PROGRAM, "%s: the program is empty", g->name);
   if (size <= PROGRAM_MAX_BYTES) return NULL;
   return error_new(XRT_UNSUPPORTED, "%s: expected a program of at most 64 GiB, got %zu bytes",
                    g->name, size);

@@ -77,8 +77,7 @@ char parser_skip_space(parser *p) {
     if (c == ' ' || c == '\n' || c == '\t' || c == '\r') {
       p->at++;
     } else if (c == '/' && p->end - p->at > 1 && p->at[1] == '/') {
-      const char *newline = memchr(p->at, '\n', (size_t)(p->end - p->at));
-      p->at = newline ? newline : p->end;
+      while (p->at < p->end && *p->at != '\n' && *p->at != '\r') p->at++;
     } else {
       return c;
     }

@@ -32,7 +32,8 @@ static const ir_node *make_exchange(mover *m, const char *kind, const trade *tra
   const ir_node **operands = arena_new(a, const ir_node *, n);
   const ir_type **results = arena_new(a, const ir_type *, n);
   exchange e = {kind, m->reason, ++m->exchanges, m->after, m->bytes, 1, {to, 0}, {from, 0}};
-  for (const trade *t = trades; t < trades + n; t++) {
+  for (size_t i = 0; i < n; i++) {
+    const trade *t = &trades[i];
     if (t->give && travels(m, t->peer, t->give->type))
       to[e.to.n] = t->peer, operands[e.to.n++] = t->give;
     if (travels(m, t->peer, t->take)) from[e.from.n] = t->peer, results[e.from.n++] = t->take;

@@ -16,7 +16,7 @@ static xrt_error *bind(const fuzz_input *in, xrt_buffer *buffer, arena *a) {
   text shape = {.arena = a};
   for (size_t k = 0; k < xrt_buffer_rank(buffer); k++)
     text_add(&shape, "%s\"d%zu\"", k ? "," : "", k);
-  const char *program =
+  const char *graph =
       arena_format(a,
                    "{\"format\":\"xrt-graph\",\"version\":1,\"nodes\":["
                    "{\"id\":0,\"op\":\"parameter\",\"dtype\":\"%s\",\"shape\":[%s]},"
@@ -24,7 +24,7 @@ static xrt_error *bind(const fuzz_input *in, xrt_buffer *buffer, arena *a) {
                    xrt_dtype_name(xrt_buffer_dtype(buffer)), text_string(&shape));
   xrt_compile_options options = {sizeof options, .bound = &buffer, .bound_count = 1};
   char *description;
-  XRT_TRY(xrt_explain(in->client, program, strlen(program), &options, 0, &description));
+  XRT_TRY(xrt_explain(in->client, graph, strlen(graph), &options, 0, &description));
   xrt_text_release(description);
   return NULL;
 }

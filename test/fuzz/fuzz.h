@@ -2,7 +2,7 @@
 // replays old findings drive the same code.
 #pragma once
 
-#include "api/source.h"
+#include "base/vec.h"
 
 // What is done with a program that is accepted. LLVM is slow, so a fuzzer takes each of the costly
 // steps for only a share of its inputs.
@@ -44,3 +44,8 @@ fuzz_target fuzz_npy, fuzz_npz, fuzz_safetensors, fuzz_saved;
 
 // Takes a program in any format through the CPU's passes, and through `in->steps`.
 fuzz_target fuzz_pipeline;
+
+// mutate.c
+
+// Changes the text in place, within `room` bytes, and returns its new size.
+size_t fuzz_mutate_words(char *bytes, size_t size, size_t room, unsigned seed);

@@ -8,13 +8,15 @@
 
 int LLVMFuzzerInitialize(const int *count, char ***arguments);
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigned seed);
+size_t LLVMFuzzerMutate(uint8_t *bytes, size_t size, size_t room);
 
 // libFuzzer passes no context.
 static struct {
   fuzz_target *target;
   xrt_client *client;
   unsigned steps;
-} fuzzer; // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
+} fuzzer;
 
 static void give_up(const char *why) {
   fprintf(stderr, "%s\n", why);
@@ -33,6 +35,12 @@ int LLVMFuzzerInitialize(const int *count, char ***arguments) {
   xrt_error *error = fuzz_client_create(&fuzzer.client);
   if (error) give_up(xrt_error_message(error));
   return 0;
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigned seed) {
+  bool is_binary = memchr(bytes, 0, size) != NULL;
+  if (is_binary || seed % 2) return LLVMFuzzerMutate(bytes, size, room);
+  return fuzz_mutate_words((char *)bytes, size, room, seed);
 }
 
 // The choice follows from the input, so that a finding can be repeated.

@@ -1,5 +1,6 @@
 // What becomes of a program that a target has made or been given.
 #include "api/compile.h"
+#include "graph/read.h"
 #include "partition/partition.h"
 #include "test/fuzz/fuzz.h"
 

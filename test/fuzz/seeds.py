@@ -35,6 +35,18 @@ SHARDINGS = [
     '<mesh<["x"=2, "y"=4], device_ids=[7,6,5,4,3,2,1,0]>, [{"x", ?}p1, {}], replicated={"y"}>',
     '<[<mesh<["x"=8]>, [{"x":(1)2}, {"x":(2)2}], unreduced={"x":(4)2}>]>',
 ]
+LEAVES = {
+    "cube": ("float32", [2, "n", 4]),
+    "image": ("float32", [3, 3, 5, 5]),
+    "square": ("float32", [4, 4]),
+    "pair": ("complex64", [4, 4]),
+    "row": ("float32", [4]),
+    "one": ("float32", []),
+    "mask": ("bool", [4]),
+    "index": ("int32", [3]),
+    "count": ("int32", []),
+    "key": ("uint64", [2]),
+}
 PARSERS = {
     "text": "import/text_*.c import/translate*.c ir/ops.def",
     "bytecode": "import/bytecode_vhlo.c import/translate*.c",
@@ -74,6 +86,16 @@ def texts(conformance: Path) -> list[bytes]:
     return [program for program in by_ops.values() if len(program) <= LARGEST]
 
 
+def loosened(programs: list[bytes]) -> list[bytes]:
+    """Those with windows, made to declare no result's size, so that their attributes can vary."""
+
+    def loosen(match: re.Match[bytes]) -> bytes:
+        return re.sub(rb"(?<=[<x])\d+(?=x)", b"?", match[0])
+
+    windowed = re.compile(rb"hlo\.(pad|slice|convolution|reduce_window|gather|dynamic_slice)\b")
+    return [re.sub(rb"-> \(?tensor<[^>]*", loosen, p) for p in programs if windowed.search(p)]
+
+
 def as_bytecode(programs: list[bytes]) -> Iterator[bytes]:
     try:
         from jax.extend.mlir import serialize_portable_artifact
@@ -97,6 +119,28 @@ def made_by(command: list[str], programs: list[bytes], result: Path) -> Iterator
         done = subprocess.run([*command, source, "-o", result], capture_output=True, check=False)
         if done.returncode == 0:
             yield result.read_bytes()
+
+
+def builder_graph(call: str) -> bytes:
+    op, names, attributes = f"{call} ".split(" ", 2)
+    operands = names.split(",")
+    nodes: list[dict[str, object]] = [
+        {"id": name, "op": "parameter", "dtype": dtype, "shape": shape}
+        for name, (dtype, shape) in LEAVES.items()
+        if name in operands or ("n" in shape and '"n"' in attributes)
+    ]
+    nodes.append({"id": "y", "op": op, "in": operands, **json.loads(f"{{{attributes}}}")})
+    nodes.append({"id": "first", "op": "result", "in": ["y"], "index": 0})
+    has_result = op not in ("assert", "data_size", "symbol")
+    graph = {"format": "xrt-graph", "version": 1, "nodes": nodes, "results": ["first"]}
+    if not has_result:
+        graph |= {"nodes": nodes[:-1], "results": operands}
+    return json.dumps(graph, separators=(",", ":")).encode()
+
+
+def builder_graphs() -> list[bytes]:
+    lines = Path(__file__).with_name("builder_calls.txt").read_text().splitlines()
+    return [builder_graph(line) for line in lines if not line.startswith("#")]
 
 
 def npy(descr: str, shape: tuple[int, ...], size: int, fortran: bool = False) -> bytes:
@@ -138,10 +182,11 @@ def seeds(xrt: str, folder: Path, conformance: Path) -> dict[str, list[bytes]]:
     names = [["dense.0.w", "dense/0/b"], ["arr_0", "1"]]
     few = files("test/fixtures/saved/*.mlir") + sorted(programs, key=len)[:200:25]
     return {
-        "text": programs,
+        "text": programs + loosened(programs),
         "bytecode": files("test/fixtures/*.mlirbc") + list(as_bytecode(programs)),
         "export": files("test/fixtures/**/*.jax"),
         "json": files("test/fixtures/*.json")
+        + builder_graphs()
         + list(made_by([xrt, "convert"], programs, folder / "made.json")),
         "sizes": [size.encode() for size in SIZES],
         "sharding": [sharding.encode() for sharding in SHARDINGS],

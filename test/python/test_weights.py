@@ -181,6 +181,30 @@ def test_a_mismatch_is_explained(tensors, program, words):
         xrt.compile(program, "reference", safetensors(tensors))
 
 
+def test_a_tensor_of_another_type_is_not_inflated():
+    path = Path(npz({"w": np.zeros(1 << 22, np.float32), "b": B}, np.savez_compressed))
+    whole = bytearray(path.read_bytes())
+    whole[8000:8100] = bytes([0xFF]) * 100  # far into its data, where inflating would fail
+    path.write_bytes(whole)
+    with pytest.raises(xrt.ArgumentError, match=r"float32\[2, 3\], got float32\[4194304\]"):
+        result(path)
+    with pytest.raises(xrt.ArgumentError, match="inflates to its stated size"):
+        xrt.compile(identity("f32").replace('"x"', '"w"'), "reference", path)
+
+
+def test_a_header_has_a_largest_size():
+    with zipfile.ZipFile("w.npz", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("0.npy", b"\x93NUMPY\2\0" + struct.pack("<I", 70000) + b" " * 70000)
+    with pytest.raises(xrt.ArgumentError, match="a header of at most 65536 bytes"):
+        result("w.npz")
+    size = (100 << 20) + 1
+    with Path("w.safetensors").open("wb") as file:
+        file.write(struct.pack("<Q", size) + b"{")
+        file.truncate(8 + size)
+    with pytest.raises(xrt.ArgumentError, match="a header of at most 100 MiB"):
+        result("w.safetensors")
+
+
 @pytest.mark.parametrize("write", [safetensors, npz, zip64])
 def test_damage_is_an_error(write):
     path = Path(write({"w": W, "b": B}))
