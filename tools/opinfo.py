@@ -175,7 +175,7 @@ def seeded(run, op, samples):
     return tree_leaves(results), gradients(results, samples)
 
 
-def without_dynamo(function, samples):
+def without_dynamo(dynamic, function, samples):
     """Hands the backend a graph of one call, which takes half the time of `torch.compile`."""
     leaves, structure = tree_flatten(samples)
     tensors = [x for x in leaves if is_tensor(x)]
@@ -188,9 +188,10 @@ def without_dynamo(function, samples):
     graph = torch.fx.Graph()
     inputs = tuple(graph.placeholder(f"x{i}") for i in range(len(tensors)))
     graph.output(graph.call_function(call, inputs))
-    mode = FakeTensorMode(shape_env=ShapeEnv(), static_shapes=True, allow_non_fake_inputs=True)
+    mode = FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True)
+    fakes = [mode.from_tensor(x, static_shapes=not dynamic) for x in tensors]
     with tracing(TracingContext(mode)):
-        run = xrt.torch.backend(torch.fx.GraphModule({}, graph), tensors)
+        run = xrt.torch.backend(torch.fx.GraphModule({}, graph), fakes)
     return run(*tensors)
 
 
@@ -253,11 +254,13 @@ def attempt(run, op, samples):
 
 def judge_batch(op, samples, dynamic):
     """What goes badly is tried as a user would run it, and then without XRT, to lay the blame."""
-    if not dynamic and (quick := attempt(without_dynamo, op, samples))[0] not in (WRONG, FAILS):
-        return quick
+    outcome, detail = attempt(partial(without_dynamo, dynamic), op, samples)
+    if outcome not in (WRONG, FAILS):
+        return outcome, detail
     outcome, detail = attempt(with_dynamo("xrt", dynamic), op, samples)
     if outcome in (WRONG, FAILS):
-        alone, its_detail = attempt(with_dynamo(trace_alone, dynamic), op, samples)
+        backend = trace_alone if outcome == WRONG else "aot_eager"
+        alone, its_detail = attempt(with_dynamo(backend, dynamic), op, samples)
         if alone == outcome:
             return (REWRITTEN if outcome == WRONG else UNTRACED), its_detail
     return outcome, detail

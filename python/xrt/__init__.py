@@ -46,7 +46,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> _ModuleType:
-    """`xrt.jax` is imported at its first use, as it needs JAX."""
-    if name == "jax":
-        return _import_module(".jax", __name__)
+    """`xrt.jax` and `xrt.torch` are imported at their first use, as they need their frameworks."""
+    if name in ("jax", "torch"):
+        return _import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

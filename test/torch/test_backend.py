@@ -122,6 +122,19 @@ def test_views_share_memory(device):
     assert transposed.tolist() == [[1, 1, 1], [7, 1, 1]]
 
 
+def test_dense_tensors_pass_without_copies(device, monkeypatch):
+    addresses, real = [], xrt._core.call_into
+
+    def spy(executable, arguments, results):
+        addresses.extend((x.data_ptr(), x.is_contiguous()) for x in (*arguments, *results))
+        return real(executable, arguments, results)
+
+    monkeypatch.setattr(xrt._core, "call_into", spy)
+    x = torch.randn(2, 3, 4, device=device).permute(2, 0, 1)
+    y = strictly(lambda x: x + 1)(x)
+    assert addresses == [(x.data_ptr(), True), (y.data_ptr(), True)]
+
+
 def test_results_are_ordinary_tensors(device):
     x = torch.ones(3, device=device)
     first, second = strictly(lambda x: (x.clone(), x.clone()))(x)
@@ -264,6 +277,15 @@ def test_an_op_may_be_lacking_for_its_arguments(device):
     x = torch.randn(3, 10, device=device)
     with pytest.warns(xrt.torch.FallbackWarning, match="_fft_r2c.*symbolic"):
         assert_same(torch.compile(f, backend="xrt", dynamic=True)(x), f(x))
+
+
+def test_a_rewrite_of_pytorchs_is_used_only_where_it_holds(device):
+    def f(x, bounds):
+        return [torch.bucketize(*pair) for pair in ((x, bounds), (x[0], bounds), (x, bounds[:0]))]
+
+    x, bounds = torch.randn(4, device=device), torch.tensor([-0.5, 0.0, 0.5], device=device)
+    with pytest.warns(xrt.torch.FallbackWarning, match="bucketize"):
+        assert_same(torch.compile(f, backend="xrt", fullgraph=True)(x, bounds), f(x, bounds))
 
 
 def test_control_flow_runs_in_pytorch(device):

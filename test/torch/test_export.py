@@ -1,8 +1,10 @@
 """xrt.torch.export, and what shows only in the program that it makes."""
 
 import json
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -74,6 +76,46 @@ def test_an_export_runs_without_pytorch(tmp_path):
     torch.testing.assert_close(torch.tensor(json.loads(text)), model(ids)["mean"][1:])
 
 
+def test_nans_rank_highest_on_a_simulated_gpu(tmp_path):
+    """There, a NaN that is negated has no sign."""
+    driver = Path(os.environ.get("XRT_BUILD", "build"), "libcuda_sim.so").resolve()
+    if not driver.exists():
+        pytest.skip(f"there is no {driver}")
+    model = Function(lambda x: (x.topk(4)[1], x.topk(4, largest=False)[1]))
+    (tmp_path / "program").write_bytes(xrt.torch.lower(model, (torch.ones(5),))[0])
+    code = """if True:
+        import sys, numpy as np, xrt
+        exe = xrt.compile(open(sys.argv[1], "rb").read(), "cuda")
+        print([np.asarray(y).tolist() for y in exe(np.float32([1, -np.nan, -2, np.inf, -1]))])"""
+    text = subprocess.check_output(
+        [sys.executable, "-c", code, tmp_path / "program"],
+        env=os.environ | {"XRT_CUDA_DRIVER": str(driver)},
+    )
+    assert json.loads(text) == [[1, 3, 0, 4], [2, 4, 0, 3]]
+
+
+def kernels_of(model, *shapes):
+    """Each as the kinds of its stages, and all their ops."""
+    program, weights = xrt.torch.lower(model.eval(), [torch.ones(shape) for shape in shapes])
+    kernels = json.loads(xrt.explain(program, bind=weights, json=True))["kernels"]
+    return [([stage["kind"] for stage in kernel["stages"]], kernel["ops"]) for kernel in kernels]
+
+
+def test_layers_reach_the_tuned_kernels():
+    layers = nn.Sequential(nn.Linear(64, 64), nn.LayerNorm(64), nn.Linear(64, 64))
+    ((kinds, _),) = kernels_of(layers, (256, 64))
+    assert kinds.count("product") == 2
+    kinds, ops = kernels_of(Function(F.scaled_dot_product_attention), *[(2, 4, 512, 32)] * 3)[-1]
+    assert kinds.count("product") == 2 and "exponential" in ops
+    (kinds, ops), *_ = kernels_of(nn.Conv2d(32, 32, 3), (1, 32, 30, 30))
+    assert "product" in kinds and "winograd" in ops
+
+
+def test_the_package_imports_its_part_for_pytorch_at_first_use(monkeypatch):
+    monkeypatch.delattr(xrt, "torch")
+    assert xrt.torch is sys.modules["xrt.torch"]
+
+
 def test_sizes_that_the_trace_ruled_out_are_refused():
     model = Function(lambda x: x * 2 if x.shape[0] % 3 == 1 else x)
     exe = xrt.torch.export(model, (torch.ones(4),), (({0: Dim.AUTO},),))
@@ -141,7 +183,8 @@ def test_indices_keep_64_bits(name, tmp_path):
 
 INTEGERS = [getattr(torch, f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
-TYPES = [torch.bool, *INTEGERS, *FLOATS, torch.float8_e4m3fn, torch.float8_e5m2, torch.complex64]
+SMALL = [getattr(torch, f"float8_{kind}") for kind in ("e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz")]
+TYPES = [torch.bool, *INTEGERS, *FLOATS, *SMALL, torch.complex64, torch.complex128]
 
 # Ties, numbers that round differently by way of float32, and the ends of the integer types.
 FRACTIONS = [-0.0, 0.75, -2.5, 100.9, 1 + 2**-11 + 2**-30, 1 + 2**-8 + 2**-30, 3e9, 1.5e19]

@@ -120,7 +120,7 @@ def test_nans_and_infinities_in_rows(device):
         qkv = x.nan_to_num(1, 2, 3).view(1, 1, 4, 4)
         return {
             "extremes": [*x.max(1), *x.min(1), x.argmax(), x.amin(0), *x.cummax(1)],
-            "orders": [*x.sort(stable=True, descending=True), x.topk(2)[0], x.topk(2, 1, False)[0]],
+            "orders": [*x.sort(stable=True, descending=True), x.topk(2)[0], x.topk(3, 1, False)[0]],
             "pool": F.max_pool2d(x[None], 2, 1, 1, return_indices=True),
             "softmax": [x.softmax(1), x.log_softmax(1), x.logsumexp(1)],
             "a row that is all masked": F.scaled_dot_product_attention(qkv, qkv, qkv, mask),

@@ -22,14 +22,29 @@ _MORE = """
 """
 
 
-def _for_floats(rewrite: Callable[..., Any]) -> Callable[..., Any]:
+def _is_of_floats(*args: Any, dtype: Any = None, **kwargs: Any) -> bool:
     """Eager mode rounds the steps otherwise, and as integers the results would differ by 1."""
+    return dtype is None or bool(dtype.is_floating_point)
 
-    def guarded(*args: Any, dtype: Any = None, **kwargs: Any) -> Any:
-        is_float = dtype is None or dtype.is_floating_point
-        return rewrite(*args, dtype=dtype, **kwargs) if is_float else NotImplemented
 
-    return guarded
+def _has_rows_and_buckets(x: Any, boundaries: torch.Tensor, **kwargs: Any) -> bool:
+    """PyTorch's rewrite cannot be traced for a scalar, and mistypes an empty search."""
+    return isinstance(x, torch.Tensor) and x.ndim > 0 and bool(boundaries.numel() > 0)
+
+
+# Where a rewrite does not hold, the op stays whole, and PyTorch runs it.
+_CONDITIONS: dict[str, Callable[..., bool]] = {
+    "linspace": _is_of_floats,
+    "logspace": _is_of_floats,
+    "bucketize": _has_rows_and_buckets,
+}
+
+
+def _guarded(op: Any, rewrite: Callable[..., Any]) -> Callable[..., Any]:
+    holds = _CONDITIONS.get(op.overloadpacket.__name__)
+    if holds is None:
+        return rewrite
+    return lambda *xs, **named: rewrite(*xs, **named) if holds(*xs, **named) else NotImplemented
 
 
 @cache
@@ -38,7 +53,7 @@ def decompositions() -> dict[Any, Any]:
     draws random numbers, since its parts would draw others."""
     more = get_decompositions([getattr(torch.ops.aten, name) for name in _MORE.split()])
     return {
-        op: _for_floats(rewrite) if op.__name__.startswith(("linspace", "logspace")) else rewrite
+        op: _guarded(op, rewrite)
         for op, rewrite in (_core_aten_decompositions_post_autograd() | more).items()
         if op not in LOWERINGS and torch.Tag.nondeterministic_seeded not in op.tags
     }

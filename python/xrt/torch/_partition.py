@@ -88,7 +88,11 @@ def partition(graph: Graph, lacking: Container[Node]) -> Partition:
         elif is_item(node) and node.args[0].op == "call_function":
             result.turns[ready[node]].nodes.append(node)
         elif node in lacking or is_pytorchs_job(node):  # these keep their order, for their effects
-            first = max(len(result.turns) - 1, 0) if _writes(node) else max(ready[node], last_of_pytorch)
+            first = (
+                max(len(result.turns) - 1, 0)
+                if _writes(node)
+                else max(ready[node], last_of_pytorch)
+            )
             ready[node] = last_of_pytorch = _join(result.turns, first, None, node)
         else:
             ready[node] = _join(result.turns, ready[node], _device_of(node), node)

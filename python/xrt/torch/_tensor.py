@@ -259,6 +259,11 @@ class Tensor:
     def widened(self) -> Tensor:
         return self.to(wide(self.dtype))
 
+    def bits(self) -> Tensor:
+        """Of a float, once widened, as a signed integer."""
+        integer = torch.int64 if self.dtype == torch.float64 else torch.int32
+        return self.widened().op("bitcast_convert", dtype=integer)
+
     def where(self, then: Operand, otherwise: Operand) -> Tensor:
         """The result has the type of `otherwise`, unless that is a number."""
         typed = otherwise if isinstance(otherwise, Tensor) else then

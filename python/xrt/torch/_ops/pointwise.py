@@ -178,10 +178,7 @@ def _power(call: Call, x: Operand, y: Operand) -> Tensor:
 
 
 def _sign_bit(x: Tensor) -> Tensor:
-    if not x.dtype.is_floating_point:
-        return x < 0
-    bits = torch.int64 if x.dtype == torch.float64 else torch.int32
-    return x.widened().op("bitcast_convert", dtype=bits) < 0
+    return (x.bits() if x.dtype.is_floating_point else x) < 0
 
 
 def _copy_sign(x: Tensor, y: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import torch
 
 from .._sizes import Size, product
-from .._tensor import Tensor
+from .._tensor import Tensor, highest
 from .casts import cast
 from .indexing import take
 from .table import Call, lowers
@@ -147,11 +147,15 @@ lowers("sort.stable")(lambda call, x, stable, dim, descending: _sort(call, x, di
 
 
 def _ranking_key(x: Tensor, largest: bool) -> Tensor:
-    """For the builder a NaN has a sign, while for PyTorch every NaN is the largest number."""
+    """For the builder a NaN has a sign, while for PyTorch every NaN is the largest number. To
+    negate would not reverse that order, since a GPU's negation need not give a NaN a sign."""
     if not x.dtype.is_floating_point:
         return x if largest else ~x
-    x = x.widened()
-    return x.isnan().where(math.nan, x) if largest else -x.isnan().where(math.nan, x)
+    x = x.isnan().where(math.nan, x.widened())
+    if largest:
+        return x
+    bits = x.bits()
+    return (bits < 0).where(bits & highest(bits.dtype), ~bits)
 
 
 @lowers("topk")

@@ -1,10 +1,11 @@
 """The table of lowerings.
 
 A lowering takes a `Call`, and then every argument of the op's schema by position, with defaults
-filled in. Tensors come as `Tensor`, and symbolic numbers as a `Formula` or, where the schema says
-Scalar, as a `Tensor` of rank 0. What it returns is converted to the type that PyTorch gives the
-result, and gains or loses axes of size 1 to match. It returns None for a result that it cannot
-give, and raises `UnsupportedError` for arguments that it cannot take.
+filled in. What the schema calls a tensor comes as a `Tensor`, even if it is a number. A symbolic
+number comes as a `Formula` or, where the schema says Scalar, as a `Tensor` of rank 0. What it
+returns is converted to the type that PyTorch gives the result, and gains or loses axes of size 1
+to match. It returns None for a result that it cannot give, and raises `UnsupportedError` for
+arguments that it cannot take.
 """
 
 from __future__ import annotations
