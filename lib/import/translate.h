@@ -161,7 +161,7 @@ void apply_to_complex(site *s, const op_rule *rule);
 // A fold whose region applies a monoid to each of its n values alone, as a complex sum does, is n
 // plain folds. This is how many values go to one fold, and fold_region is that from `first` on.
 size_t fold_width(const ir_region *combine, size_t n);
-const ir_region *fold_region(ir_builder *b, const ir_region *combine, size_t n, size_t first);
+const ir_region *fold_region(ir_builder *b, const ir_region *combine, bool is_split, size_t first);
 
 // For a rule of COMPLEX_PAIRS, whether or not its values are complex. A real value may be given for
 // a complex result.

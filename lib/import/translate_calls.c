@@ -17,6 +17,8 @@ typedef struct host_call {
   VEC(passed) tensors; // the operands, then the results
   ir_nodes operands;
   size_t *first_leaves; // of each of the op's operands
+  VEC(int) positions;   // of each of those leaves among `operands`, or -1
+  bool *holds_shape;    // for each of the op's operands
   int64_t *shapes;      // for each result, the operand that holds its sizes; or NULL
   bool has_tokens;
 } host_call;
@@ -122,22 +124,18 @@ static ir_axes inverse(const ir_axes *order) {
 
 static void find_shape_operands(host_call *c, size_t n_results) {
   const mlir_attr *attr = mlir_find(c->site->attributes, "indices_of_shape_operands");
+  c->holds_shape = arena_new(scratch(c), bool, c->site->op->operands.n);
   if (!attr) return;
   int64_t *shapes = arena_new(scratch(c), int64_t, n_results);
   bool fits = mlir_integers(attr, shapes, (int)n_results) == (int)n_results;
   for (size_t i = 0; fits && i < n_results; i++)
     fits = shapes[i] >= 0 && (size_t)shapes[i] < c->site->op->operands.n;
+  for (size_t i = 0; fits && i < n_results; i++) c->holds_shape[shapes[i]] = true;
   if (fits)
     c->shapes = shapes;
   else
     refuse(c, XRT_INVALID_PROGRAM,
            "expected indices_of_shape_operands to name one for each result");
-}
-
-static bool holds_a_shape(const host_call *c, size_t operand, size_t n_results) {
-  for (size_t i = 0; c->shapes && i < n_results; i++)
-    if ((size_t)c->shapes[i] == operand) return true;
-  return false;
 }
 
 static void pass_operand(host_call *c, size_t leaf, const mlir_type *type,
@@ -152,14 +150,16 @@ static void pass_operand(host_call *c, size_t leaf, const mlir_type *type,
   vec_push(scratch(c), &c->tensors, p);
 }
 
-static void pass_operands(host_call *c, size_t n_results) {
+static void pass_operands(host_call *c) {
   mlir_values values = c->site->op->operands;
   c->first_leaves = arena_new(scratch(c), size_t, values.n);
   for (size_t i = 0, leaf = 0; i < values.n; i++) {
     c->first_leaves[i] = leaf;
     const ir_node **parts = c->site->t->values[values.at[i].id].at;
     vec_each (type, values.at[i].type->leaves) {
-      if (!holds_a_shape(c, i, n_results)) pass_operand(c, leaf, *type, parts);
+      size_t position = c->operands.n;
+      if (!c->holds_shape[i]) pass_operand(c, leaf, *type, parts);
+      vec_push(scratch(c), &c->positions, c->operands.n > position ? (int)position : -1);
       parts += flat_count(*type);
       leaf++;
     }
@@ -176,20 +176,25 @@ static size_t tuple_index(const host_call *c, const mlir_attr *alias, const char
   return (size_t)index;
 }
 
-// The operand, among those that the function sees, that result `leaf` updates in place, or -1.
-static int aliased_operand(const host_call *c, size_t leaf) {
-  const mlir_attr *all = mlir_find(c->site->attributes, "output_operand_aliases"), *alias;
-  for (size_t i = 0; (alias = mlir_at(all, i)); i++) {
-    if (tuple_index(c, alias, "output_tuple_indices") != leaf) continue;
-    int operand =
-        read_axis(c->site, alias, "operand_index", (int)c->site->op->operands.n, REQUIRED);
-    if (ir_failed(c->site->b)) break;
-    size_t wanted = c->first_leaves[operand] + tuple_index(c, alias, "operand_tuple_indices");
-    for (size_t k = 0; k < c->operands.n; k++)
-      if (c->tensors.at[k].leaf == wanted) return (int)k;
-    refuse(c, XRT_INVALID_PROGRAM, "expected an alias to name a tensor among the operands");
-  }
+// The operand that the alias names, among those that the function sees, or -1 after an error.
+static int aliased_operand(const host_call *c, const mlir_attr *alias) {
+  int operand = read_axis(c->site, alias, "operand_index", (int)c->site->op->operands.n, REQUIRED);
+  if (ir_failed(c->site->b)) return -1;
+  size_t leaf = c->first_leaves[operand] + tuple_index(c, alias, "operand_tuple_indices");
+  if (leaf < c->positions.n && c->positions.at[leaf] >= 0) return c->positions.at[leaf];
+  refuse(c, XRT_INVALID_PROGRAM, "expected an alias to name a tensor among the operands");
   return -1;
+}
+
+// For each result, the first alias that names it, or NULL.
+static const mlir_attr **find_aliases(const host_call *c, size_t n_results) {
+  const mlir_attr *all = mlir_find(c->site->attributes, "output_operand_aliases"), *alias;
+  const mlir_attr **found = arena_new(scratch(c), const mlir_attr *, n_results);
+  for (size_t i = 0; (alias = mlir_at(all, i)) && spend_work(c->site->t, 1); i++) {
+    size_t leaf = tuple_index(c, alias, "output_tuple_indices");
+    if (leaf < n_results && !found[leaf]) found[leaf] = alias;
+  }
+  return found;
 }
 
 static const expr *given_size(const host_call *c, size_t leaf, int rank, int axis) {
@@ -229,13 +234,14 @@ static bool is_manual(const site *s) {
 static const ir_node *make_call(host_call *c, mlir_types leaves) {
   const ir_type **types = arena_new(scratch(c), const ir_type *, leaves.n);
   int *aliases = arena_new(scratch(c), int, leaves.n);
+  const mlir_attr **named = find_aliases(c, leaves.n);
   size_t n = 0;
   for (size_t leaf = 0; leaf < leaves.n && !ir_failed(c->site->b); leaf++) {
     const mlir_type *type = leaves.at[leaf];
     c->has_tokens |= type->is_token;
     if (type->is_token) continue;
     passed p = {leaf, is_complex(type), memory_order(c, "result_layouts", leaf, type->rank)};
-    aliases[n] = aliased_operand(c, leaf);
+    aliases[n] = named[leaf] ? aliased_operand(c, named[leaf]) : -1;
     types[n] = type_in_memory(c, &p, type, aliases[n]);
     vec_push(scratch(c), &c->tensors, p);
     n++;
@@ -258,7 +264,7 @@ void call_host(site *s, const char *target) {
   mlir_types leaves = leaves_of(s->t, s->op->results);
   read_configuration(&c);
   find_shape_operands(&c, leaves.n);
-  if (!ir_failed(b)) pass_operands(&c, leaves.n);
+  if (!ir_failed(b)) pass_operands(&c);
   const ir_node *tuple = make_call(&c, leaves), **out = s->out;
   for (size_t leaf = 0, next = 0; leaf < leaves.n && !ir_failed(b); leaf++) {
     if (leaves.at[leaf]->is_token) {

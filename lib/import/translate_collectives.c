@@ -170,7 +170,7 @@ static void reduce_each(site *s, collective c) {
     s->out[i] = ir_convert(s->b, s->in[i], ir_dtype(combine->results.at[i % n]));
   bool is_by_part = fold_width(combine, n) == 1;
   for (size_t i = 0; i < s->n_in && !ir_failed(s->b); i += is_by_part ? 1 : n) {
-    c.op = is_by_part ? ir_region_monoid(fold_region(s->b, combine, n, i % n)) : OP_COUNT;
+    c.op = is_by_part ? ir_region_monoid(fold_region(s->b, combine, n > 1, i % n)) : OP_COUNT;
     if (c.op == OP_COUNT)
       fold_terms(s, &c, combine, s->out + i, n);
     else

@@ -128,8 +128,8 @@ size_t fold_width(const ir_region *combine, size_t n) {
   return 1;
 }
 
-const ir_region *fold_region(ir_builder *b, const ir_region *combine, size_t n, size_t first) {
-  if (fold_width(combine, n) == n) return combine;
+const ir_region *fold_region(ir_builder *b, const ir_region *combine, bool is_split, size_t first) {
+  if (!is_split) return combine;
   const ir_node *result = combine->results.at[first];
   return ir_binary_region(b, result->op, ir_dtype(result));
 }

@@ -220,7 +220,7 @@ static void scatter(site *s) {
   const ir_region *combine = scalar_region(s, region_of(s, 0));
   for (size_t i = 0, width = fold_width(combine, n); i < n; i += width)
     expand_scatter(s->b, s->in + i, s->in[n], updates + i, width, &shape,
-                   fold_region(s->b, combine, n, i), s->out + i);
+                   fold_region(s->b, combine, width < n, i), s->out + i);
 }
 
 const op_rule movement_rules[] = {

@@ -92,7 +92,7 @@ static void reduce(site *s) {
   const ir_region *combine = scalar_region(s, region_of(s, 0));
   size_t n = s->n_out, width = fold_width(combine, n);
   for (size_t i = 0; i < n; i += width) {
-    const ir_region *region = fold_region(s->b, combine, n, i);
+    const ir_region *region = fold_region(s->b, combine, width < n, i);
     const ir_node *tuple = ir_reduce(s->b, s->in + i, s->in + n + i, width, axes, region);
     for (size_t k = 0; k < width; k++) s->out[i + k] = ir_get(s->b, tuple, k);
   }
@@ -112,8 +112,8 @@ static expand_window read_window(site *s) {
 static void fold_windows(site *s, const expand_window *w, const ir_region *combine) {
   size_t n = s->n_out, width = fold_width(combine, n);
   for (size_t i = 0; i < n; i += width)
-    expand_reduce_window(s->b, s->in + i, s->in + n + i, width, w, fold_region(s->b, combine, n, i),
-                         s->out + i);
+    expand_reduce_window(s->b, s->in + i, s->in + n + i, width, w,
+                         fold_region(s->b, combine, width < n, i), s->out + i);
 }
 
 static void reduce_window(site *s) {
