@@ -2,6 +2,7 @@
 #include "api/compile.h"
 #include "support/gpu_programs.h"
 #include "support/random_graph.h"
+#include "support/trials.h"
 #include "support/sketch.h"
 
 #include <cjson/cJSON.h>
@@ -76,12 +77,9 @@ static void each_kind_of_task_fits_in_registers(void **state) {
 static void random_graphs_assemble(void **state) {
   (void)state;
   need_ptxas();
-  const char *chosen = getenv("XRT_TEST_SEEDS");
-  char *rest;
-  size_t first = strtoull(chosen ? chosen : "1:30", &rest, 10);
-  size_t count = *rest == ':' ? strtoull(rest + 1, NULL, 10) : 1;
-  for (size_t i = 0; i < count * COUNT_OF(TARGETS); i++) {
-    size_t seed = first + i / COUNT_OF(TARGETS);
+  seed_range range = seeds_to_run("1:30");
+  for (size_t i = 0; i < (range.end - range.first) * COUNT_OF(TARGETS); i++) {
+    size_t seed = range.first + i / COUNT_OF(TARGETS);
     xrt_compile_options options = {.target = TARGETS[i % COUNT_OF(TARGETS)]};
     random_graph r;
     sketch_expect_ok(random_graph_make(&r, seed));

@@ -9,7 +9,6 @@
 #include "ir/print.h"
 #include "ir/verify.h"
 #include "passes/passes.h"
-#include "reference/reference.h"
 #include "runtime/executable.h"
 #include "runtime/saved/describe.h"
 #include "support/guarded_client.h"
@@ -99,9 +98,9 @@ static xrt_error *borrow_arrays(const trial *t, const arrays *x, xrt_host_use us
   return NULL;
 }
 
-static xrt_error *interpret(const trial *t, const random_graph *r, const arrays *arguments,
+static xrt_error *interpret(const trial *t, random_graph *r, const arrays *arguments,
                             const arrays *results) {
-  return reference_run(&r->graph, t->sizes, (const void *const *)arguments->data, results->data);
+  return random_graph_interpret(r, t->sizes, (const void *const *)arguments->data, results->data);
 }
 
 static xrt_error *run_subject(trial *t, const arrays *arguments, const arrays *results) {
@@ -322,6 +321,7 @@ static int count_failures(xrt_client *client, const char *seeds, graph_writer *w
   seed_range range = seeds_to_run(seeds);
   int failures = 0;
   guarded_pool pool = {0};
+  if (client) assert_null(random_graph_prepare(client));
   for (uint64_t seed = range.first; seed < range.end && failures < MOST_FAILURES; seed++) {
     seed_announce(range, seed);
     set_haste_for(seed);
@@ -411,7 +411,7 @@ static void the_generator_makes_every_op_and_type(void **state) {
     vec_each (n, live) has_op[(*n)->op] = has_dtype[ir_dtype(*n)] = true;
     random_graph_free(&r);
   }
-  for (int op = 0; op < OP_ASSERT; op++) // effects_test.c has those that need a host
+  for (int op = 0; op < OP_COUNT; op++)
     if (!has_op[op]) fail_msg("no graph has %s", op_info((ir_op)op)->name);
   for (int dtype = DTYPE_FIRST; dtype <= DTYPE_LAST; dtype++) assert_true(has_dtype[dtype]);
 }

@@ -3,7 +3,6 @@
 // XRT_TEST_SEEDS=first:count picks the seeds.
 #include "graph/json.h"
 #include "ir/sharding.h"
-#include "reference/reference.h"
 #include "support/random_graph.h"
 #include "support/trials.h"
 #include "test/mesh.h"
@@ -121,7 +120,7 @@ static xrt_error *check_call(trial *t) {
   }
   void **expected = arena_new(&g->arena, void *, m);
   for (size_t i = 0; i < m; i++) expected[i] = room_for(t, g->main->results.at[i]);
-  XRT_TRY(reference_run(g, t->sizes, arguments, expected));
+  XRT_TRY(random_graph_interpret(&t->graph, t->sizes, arguments, expected));
   xrt_buffer **got = arena_new(&g->arena, xrt_buffer *, m);
   xrt_error *error = call_on(t->rig, t->executable, arrays, got);
   for (size_t i = 0; i < m && !error; i++)
@@ -147,6 +146,7 @@ static xrt_error *run_trial(trial *t, uint64_t seed) {
 static void check_seeds(rig r, const char *seeds) {
   seed_range range = seeds_to_run(seeds);
   int failures = 0;
+  assert_ok(random_graph_prepare(r.client));
   for (uint64_t seed = range.first; seed < range.end && failures < MOST_FAILURES; seed++) {
     seed_announce(range, seed);
     trial t = {.rig = r, .random = {seed}};

@@ -110,5 +110,8 @@ move add_complex, add_special_function, add_bit_trick, add_random_bits, add_gene
     add_wide_convolution, add_reduce_window, add_fourier, add_factorisation, add_spectrum,
     add_small_floats;
 
+// random_effects.c
+move add_assertion, add_late_size, add_call;
+
 // random_graph.c
 move add_any;

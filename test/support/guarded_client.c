@@ -114,6 +114,7 @@ static xrt_error *check_stand_in(const program *p, const guarded *g, size_t i) {
 static xrt_error *run(workspace *w, xrt_buffer *const *arguments, xrt_buffer *const *results,
                       xrt_event **done) {
   const program *p = w->program;
+  if (p->late_sizes.n) return host_ops.run(w, arguments, results, done);
   size_t n = p->constants.n + p->slots.n;
   void **addresses = w->addresses + p->arguments.n + p->results.n;
   guarded *blocks = calloc(n + 1, sizeof *blocks);

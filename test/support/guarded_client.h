@@ -12,6 +12,7 @@ typedef struct client_guards {
   uint64_t choices; // of which end of a block touches its guard
 } client_guards;
 
-// `guards` must outlive the client. Calls on it may not overlap, nor have late sizes.
+// `guards` must outlive the client. Calls on it may not overlap. A program with late sizes lays out
+// its own memory as it runs, so there only whole blocks are guarded.
 void client_guards_install(client_guards *guards, xrt_client *client);
 void client_guards_free(client_guards *guards);

@@ -167,7 +167,8 @@ static const weighted_move rare_moves[] = {
     {add_reduce_window, 24},   {add_special_function, 8},
     {add_fourier, 12},         {add_random_bits, 4},
     {add_wide_convolution, 4}, {add_factorisation, 5},
-    {add_spectrum, 1},
+    {add_spectrum, 1},         {add_assertion, 16},
+    {add_late_size, 20},       {add_call, 20},
 };
 
 static void add_one_of(generator *g, const weighted_move *list, size_t n) {
@@ -178,7 +179,7 @@ static void add_one_of(generator *g, const weighted_move *list, size_t n) {
 }
 
 void add_any(generator *g) {
-  if (random_int(&g->rarity, 1, 30) == 1)
+  if (random_int(&g->rarity, 1, 24) == 1)
     add_one_of(g, rare_moves, COUNT_OF(rare_moves));
   else
     add_one_of(g, moves, COUNT_OF(moves));

@@ -33,3 +33,9 @@ XRT_MUST_USE xrt_error *random_graph_make(random_graph *r, uint64_t seed);
 void random_graph_free(random_graph *r);
 // The value of `e` when b and s are `sizes`.
 int64_t random_graph_evaluate(const random_graph *r, const expr *e, const int64_t sizes[2]);
+
+// Registers the function that the graphs call.
+XRT_MUST_USE xrt_error *random_graph_prepare(xrt_client *client);
+// Runs the reference interpreter, with the same function.
+XRT_MUST_USE xrt_error *random_graph_interpret(random_graph *r, const int64_t sizes[2],
+                                               const void *const *arguments, void *const *results);
