@@ -9,9 +9,9 @@
 
 static client_guards *guards_of(const xrt_client *client) { return (client_guards *)client->ops; }
 
-static bool ends_at_guard(client_guards *g) {
-  g->choices = hash_mix(g->choices, 1);
-  return g->choices >> 32 & 3;
+// Most blocks end at their guard, and the rest start at it. The same call chooses the same again.
+static bool ends_at_guard(const workspace *w, size_t number) {
+  return hash_bytes(number, w->symbols, w->program->symbols.n * sizeof *w->symbols) >> 32 & 3;
 }
 
 // The client's blocks, among them the constants that a program's setup writes
@@ -64,7 +64,7 @@ static bool move_locals(workspace *w, tiles *t) {
   }
   for (size_t i = 0; i < w->program->local_count; i++) {
     size_t room = guarded_round_up(t->each[i].size);
-    size_t slack = ends_at_guard(guards_of(w->client)) ? room - t->each[i].size : 0;
+    size_t slack = ends_at_guard(w, i) ? room - t->each[i].size : 0;
     w->local_offsets[i] = t->each[i].pages_at + slack;
     for (size_t thread = 0; thread < t->threads; thread++)
       if (mprotect(t->mapping + thread * t->share + t->each[i].pages_at, room,
@@ -89,13 +89,13 @@ static xrt_error *run_with_guarded_locals(workspace *w, xrt_buffer *const *argum
 // Constants and slots, which lie in that order in the table of addresses
 
 static guarded stand_in(const workspace *w, size_t i) {
-  client_guards *guards = guards_of(w->client);
   const program *p = w->program;
   bool is_constant = i < p->constants.n;
   size_t size =
       is_constant ? p->constants.at[i].size : (size_t)workspace_slot_bytes(w, i - p->constants.n);
   // The runtime promises that an empty tensor's address can be read.
-  guarded g = guarded_take(&guards->pool, size ? size : MEMORY_ALIGNMENT, ends_at_guard(guards));
+  guarded g = guarded_take(&guards_of(w->client)->pool, size ? size : MEMORY_ALIGNMENT,
+                           ends_at_guard(w, i));
   if (g.data && is_constant && size) memcpy(g.data, p->constants.at[i].data, size);
   return g;
 }

@@ -9,7 +9,6 @@
 typedef struct client_guards {
   platform_ops ops; // first, so that the client's pointer to it leads here
   guarded_pool pool;
-  uint64_t choices; // of which end of a block touches its guard
 } client_guards;
 
 // `guards` must outlive the client. Calls on it may not overlap. A program with late sizes lays out
