@@ -82,7 +82,7 @@ xrt_error *safetensors_list(weights_file *f, arena *a) {
   errno = 0;
   f->header = cJSON_ParseWithLength(f->bytes + SIZE_BYTES, size);
   if (!f->header && errno == ENOMEM) return error_out_of_memory();
-  if (!cJSON_IsObject(f->header))
+  if (!f->header || !cJSON_IsObject(f->header))
     return BAD_FILE("the file is damaged: expected its header to be JSON");
   for (const cJSON *entry = f->header->child; entry; entry = entry->next)
     if (strcmp(entry->string, "__metadata__") != 0)
