@@ -2,8 +2,8 @@
 #include "api/compile.h"
 #include "support/gpu_programs.h"
 #include "support/random_graph.h"
-#include "support/trials.h"
 #include "support/sketch.h"
+#include "support/trials.h"
 
 #include <cjson/cJSON.h>
 #include <spawn.h>

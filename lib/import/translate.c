@@ -138,7 +138,8 @@ static mlir_types split_complex(translator *t, mlir_types leaves) {
   return flat;
 }
 
-mlir_types flatten_values(translator *t, mlir_values values) {
+// As leaves_of, with the complex ones split.
+static mlir_types flatten_values(translator *t, mlir_values values) {
   return split_complex(t, leaves_of(t, values));
 }
 

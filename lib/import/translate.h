@@ -87,9 +87,8 @@ const mlir_op *function_named(const translator *t, const char *name);
 void apply_rule(site *s, const op_rule *rule);
 
 ir_nodes new_nodes(translator *t, size_t n);
-// The tensors that the values hold. flatten_values goes on to split the complex ones.
+// The tensors that the values hold.
 mlir_types leaves_of(translator *t, mlir_values values);
-mlir_types flatten_values(translator *t, mlir_values values);
 mlir_types result_leaves(translator *t, const mlir_op *function);
 // How many nodes a value of this type takes.
 size_t flat_count(const mlir_type *type);
