@@ -184,7 +184,7 @@ def test_a_mismatch_is_explained(tensors, program, words):
 def test_a_tensor_of_another_type_is_not_inflated():
     path = Path(npz({"w": np.zeros(1 << 22, np.float32), "b": B}, np.savez_compressed))
     whole = bytearray(path.read_bytes())
-    whole[8000:8100] = bytes([0xFF]) * 100  # far into its data, where inflating would fail
+    whole[8000:8100] = bytes(range(100))  # far into its data, where inflating would fail
     path.write_bytes(whole)
     with pytest.raises(xrt.ArgumentError, match=r"float32\[2, 3\], got float32\[4194304\]"):
         result(path)
