@@ -14,6 +14,7 @@ typedef struct queue {
   size_t unfinished;
   pthread_t thread;
   bool has_thread, stopping;
+  bool is_orphaned; // an errand has destroyed it, and left the freeing to the thread
 } queue;
 
 // The child of a fork knows its parent's queue by the process. As those numbers come round again,
@@ -38,7 +39,8 @@ static queue *lock_queue(background *b) {
 }
 
 static void *run_errands(void *argument) {
-  queue *q = argument;
+  background *b = argument;
+  queue *q = &b->queue;
   thread_begin("xrt-background");
   pthread_mutex_lock(&q->lock);
   while (!q->stopping) {
@@ -55,6 +57,7 @@ static void *run_errands(void *argument) {
     pthread_cond_broadcast(&q->ended);
   }
   pthread_mutex_unlock(&q->lock);
+  if (q->is_orphaned) munmap(b, sizeof *b);
   return NULL;
 }
 
@@ -72,13 +75,18 @@ void background_destroy(background *b) {
   q->stopping = true;
   pthread_cond_signal(&q->added);
   pthread_mutex_unlock(&q->lock);
+  if (background_is_this_thread(b)) {
+    q->is_orphaned = true;
+    pthread_detach(q->thread);
+    return;
+  }
   if (q->has_thread) pthread_join(q->thread, NULL);
   munmap(b, sizeof *b);
 }
 
 bool background_add(background *b, errand *e) {
   queue *q = lock_queue(b);
-  if (!q->has_thread) q->has_thread = thread_start(&q->thread, run_errands, q);
+  if (!q->has_thread) q->has_thread = thread_start(&q->thread, run_errands, b);
   bool started = q->has_thread;
   if (started) {
     e->next = NULL;

@@ -15,7 +15,7 @@ typedef struct errand {
 } errand;
 
 XRT_MUST_USE xrt_error *background_create(background **out);
-// It has no errands left.
+// It has no errands left, but perhaps the one that calls this.
 void background_destroy(background *b);
 
 // False if the system refuses the thread.

@@ -30,8 +30,15 @@ void executable_add_variant(xrt_executable *e, variant *v) {
   e->variant_count++;
 }
 
+static void release_later(errand *farewell) { xrt_executable_release((xrt_executable *)farewell); }
+
 void xrt_executable_release(xrt_executable *e) {
   if (!e) return;
+  // The thread that runs its calls cannot wait for them. It comes here from a host's callback.
+  e->farewell.run = release_later;
+  if (e->errands && background_is_this_thread(e->client->calls) &&
+      background_add(e->client->calls, &e->farewell))
+    return;
   background_await(e->client->calls, &e->errands);
   executable_drop_idle_workspaces(e);
   for (size_t i = e->possessions.n; i-- > 0;)

@@ -11,6 +11,7 @@ typedef struct possession {
 } possession;
 
 struct xrt_executable {
+  errand farewell; // first, so that it leads back here. See xrt_executable_release
   xrt_client *client;
   arena arena; // holds the program
   program program;

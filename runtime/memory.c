@@ -2,18 +2,13 @@
 // atomic slots. There is no lock, so a fork can leave none held.
 #include "runtime/memory.h"
 
+#include "base/sanitizer.h"
+
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
-#else
-#define ASAN_POISON_MEMORY_REGION(block, size) ((void)(block), (void)(size))
-#define ASAN_UNPOISON_MEMORY_REGION(block, size) ((void)(block), (void)(size))
-#endif
 
 enum {
   MAX_BITS = 56,
@@ -91,7 +86,7 @@ static void *allocate(memory_pool *pool, size_t bytes) {
 }
 
 static void deallocate(memory_pool *pool, void *block, size_t bytes) {
-  ASAN_UNPOISON_MEMORY_REGION(block, bytes);
+  sanitizer_allow(block, bytes);
   memory_refund(pool, bytes);
   if (pool->options.deallocate)
     pool->options.deallocate(pool->options.allocator_context, block, bytes);
@@ -150,7 +145,7 @@ static bool make_room(memory_pool *pool, size_t size_class) {
 static bool keep(memory_pool *pool, size_t size_class, void *block) {
   size_t bytes = class_bytes(size_class);
   if (bytes > pool->limit) return false;
-  ASAN_POISON_MEMORY_REGION(block, bytes);
+  sanitizer_forbid(block, bytes);
   if (!is_mapped(bytes)) return push(pool, size_class, block);
   atomic_fetch_add(&pool->cached_bytes, bytes);
   if (make_room(pool, size_class) && push(pool, size_class, block)) return true;
@@ -192,8 +187,8 @@ void *memory_take(memory_pool *pool, size_t size) {
     block = allocate(pool, bytes);
   }
   if (!block) return NULL;
-  ASAN_UNPOISON_MEMORY_REGION(block, size);
-  ASAN_POISON_MEMORY_REGION(block + size, bytes - size);
+  sanitizer_allow(block, size);
+  sanitizer_forbid(block + size, bytes - size);
   return block;
 }
 

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <fenv.h>
 #include <locale.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -168,6 +169,50 @@ static void the_process_is_left_as_it_was(void **state) {
   xrt_executable_release(e);
 }
 
+// A host that counts references may drop its last ones in a buffer's `release`, on XRT's thread.
+
+typedef struct model {
+  xrt_client *client;
+  xrt_executable *executable;
+  sem_t may_run;
+} model;
+
+static void drop_model(void *context) {
+  model *m = context;
+  xrt_executable_release(m->executable);
+  xrt_client_release(m->client);
+}
+
+static void wait_to_run(void *context, const xrt_span *span) {
+  (void)span;
+  model *m = context;
+  sem_wait(&m->may_run);
+  sem_post(&m->may_run);
+}
+
+static void the_last_release_may_come_from_a_callback(void **state) {
+  (void)state;
+  size_t threads = entries_in("/proc/self/task");
+  model m = {.client = new_client("cpu", 1)};
+  m.executable = compile_layer(m.client, OPTIONS());
+  sem_init(&m.may_run, 0, 0);
+  float y[2] = {0};
+  xrt_host_array x = host_array(XRT_F32, SHAPE(1, 3), FLOATS(1, 1, 1));
+  x.release = drop_model;
+  x.context = &m;
+  xrt_buffer *b[] = {
+      from_host(m.client, x, XRT_HOST_BORROW, NULL),
+      from_host(m.client, host_array(XRT_F32, SHAPE(1, 2), y), XRT_HOST_BORROW_WRITABLE, NULL)};
+  xrt_event *done;
+  assert_ok(xrt_execute(m.executable, b, 1, b + 1, 1, HOW(.done = &done, wait_to_run, &m, 1)));
+  xrt_event_release(done);
+  release_all(b, 2);
+  sem_post(&m.may_run);
+  for (int i = 0; i < 60000 && entries_in("/proc/self/task") > threads; i++) usleep(1000);
+  assert_in_range(entries_in("/proc/self/task"), 0, threads);
+  assert_true(y[0] == 3 && y[1] == 2);
+}
+
 // Forks. This program stands for a kernel that cannot wipe memory in a child.
 
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
@@ -266,6 +311,7 @@ int main(void) {
       CPU_TEST(the_process_is_left_as_it_was),
       CPU_TEST(rounding_and_traps_are_the_hosts_own),
       CPU_TEST(a_decimal_comma_changes_nothing),
+      cmocka_unit_test(the_last_release_may_come_from_a_callback),
       CPU_TEST(a_child_has_queues_of_its_own_on_any_kernel),
       CPU_TEST(a_fatal_error_in_llvm_is_an_error),
   };
