@@ -137,6 +137,18 @@ static Py_ssize_t position_of(const executable_object *self, int64_t argument) {
   return i;
 }
 
+// Makes the exception that is set count the pruned arguments too. Returns NULL.
+static PyObject *count_unused(const executable_object *self, const module_state *m) {
+  if (self->unused == Py_None) return NULL;
+  PyObject *type, *error, *traceback;
+  PyErr_Fetch(&type, &error, &traceback);
+  PyErr_NormalizeException(&type, &error, &traceback);
+  PyObject *none = PyObject_CallMethod(m->convert, "count_unused", "OO", error, self->unused);
+  Py_XDECREF(none);
+  PyErr_Restore(type, error, traceback);
+  return NULL;
+}
+
 static void donate(const executable_object *self, PyObject *arguments, const call *c) {
   for (size_t i = 0; i < self->result_count; i++) {
     int64_t donor = self->xrt->executable_donor(self->handle, i);
@@ -155,7 +167,7 @@ static PyObject *run(const executable_object *self, PyObject *arguments, const c
   if (!execute(c->m, self->handle, c->arguments, c->count, c->results, self->result_count,
                options)) {
     for (size_t i = 0; i < self->result_count; i++) self->xrt->buffer_release(c->results[i]);
-    return NULL;
+    return count_unused(self, c->m);
   }
   return event ? wrap_pending_results(c, self->result_count, event)
                : wrap_results(c->m, c->results, self->result_count, NULL);
@@ -204,7 +216,7 @@ static PyObject *measure(const executable_object *self, const call *c) {
       self->xrt->executable_result_dims(self->handle, c->arguments, c->count, dims, count);
   PyObject *shapes = error ? raise_error(c->m, error) : tuple_of_shapes(self, dims);
   PyMem_Free(dims);
-  return shapes;
+  return shapes ? shapes : count_unused(self, c->m);
 }
 
 static PyObject *result_shapes(PyObject *object, PyObject *arguments) {

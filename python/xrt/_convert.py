@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib
 import numbers
 import os
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -80,6 +82,20 @@ def timeout_in(keywords: dict[str, Any]) -> int:
     if not (isinstance(seconds, numbers.Real) and float(seconds) >= 0):
         raise ArgumentError(f"timeout: expected seconds from 0 up or None, got {seconds!r}")
     return max(int(min(float(seconds), 1e9) * 1e9), 1)
+
+
+def renumber(error: BaseException, positions: Mapping[int, int]) -> None:
+    """The library numbers a module's arguments, and the caller knows those of its function."""
+
+    def position(number: re.Match[str]) -> str:
+        return str(positions.get(int(number[0]), number[0]))
+
+    if isinstance(error, ArgumentError):
+        error.args = (re.sub(r"(?<=argument )\d+", position, str(error)),)
+
+
+def count_unused(error: BaseException, unused: tuple[TensorType | None, ...]) -> None:
+    renumber(error, dict(enumerate(i for i, pruned in enumerate(unused) if not pruned)))
 
 
 def library_path() -> bytes:

@@ -14,7 +14,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from . import _weights
-from ._convert import TensorType
+from ._convert import TensorType, renumber
 from ._errors import ArgumentError, UnsupportedError
 
 
@@ -46,12 +46,11 @@ class Program:
 
     @contextmanager
     def renumbering_errors(self) -> Iterator[None]:
-        """The library numbers the module's arguments, and the caller knows the function's."""
-        own = {str(place): str(i) for i, place in enumerate(self.positions or ())}
         try:
             yield
         except ArgumentError as error:
-            error.args = (re.sub(r"(?<=argument )\d+", lambda n: own.get(n[0], n[0]), str(error)),)
+            places = enumerate(self.positions or ())
+            renumber(error, {place: i for i, place in places if place is not None})
             raise
 
 

@@ -180,6 +180,10 @@ def test_errors_number_the_arguments_of_the_function_that_was_exported() -> None
         xrt.compile(program, donate={0: 0})
     with pytest.raises(xrt.ArgumentError, match="bound argument 3 to have rank 0"):
         xrt.explain(program, bind={3: W})
+    exe = xrt.compile(program)
+    for call in (exe, exe.result_shapes):
+        with pytest.raises(xrt.ArgumentError, match="argument 3: expected rank 0"):
+            call(0, 1, 2, W)
 
 
 def test_explain() -> None:
