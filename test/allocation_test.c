@@ -39,12 +39,13 @@ static void note_text(char *listing) {
 
 #define WEIGHTS 1, 0, 0, -1, 2, 3
 
-static xrt_executable *compile_layer(xrt_client *client, xrt_compile_options *options) {
+static xrt_executable *compile_layer(xrt_client *client, xrt_compile_options options) {
   xrt_buffer *w = buffer_of(client, host_array(XRT_F32, SHAPE(3, 2), FLOATS(WEIGHTS)));
-  options->bound = &w;
-  options->bound_count = 1;
+  options.struct_size = sizeof options;
+  options.bound = &w;
+  options.bound_count = 1;
   xrt_executable *e;
-  TRY(xrt_compile(client, LAYER, strlen(LAYER), options, &e));
+  TRY(xrt_compile(client, LAYER, strlen(LAYER), &options, &e));
   xrt_buffer_release(w);
   return e;
 }
@@ -324,7 +325,7 @@ static void background_calls(const char *name) {
 
 static void compile_and_call(const char *name) {
   xrt_client *client = client_of(name, 1);
-  xrt_executable *e = compile_layer(client, OPTIONS(.batch_sizes = "1"));
+  xrt_executable *e = compile_layer(client, (xrt_compile_options){.batch_sizes = "1"});
   call_layer(client, e, 1);
   call_layer(client, e, 7);
   xrt_executable_release(e);
@@ -334,7 +335,7 @@ static void compile_and_call(const char *name) {
 // A variant that cannot be made is no error.
 static void hot_sizes(const char *name) {
   xrt_client *client = client_of(name, 1);
-  xrt_executable *e = compile_layer(client, OPTIONS(.hot_calls = 1));
+  xrt_executable *e = compile_layer(client, (xrt_compile_options){.hot_calls = 1});
   call_layer(client, e, 1);
   while (!background_is_idle(client->compiles)) sched_yield();
   call_layer(client, e, 1);
@@ -349,7 +350,7 @@ static void compile_cache(const char *name) {
   setenv("XRT_CACHE_DIR", cache, true);
   xrt_client *client = client_of(name, 1);
   for (int i = 0; i < 2; i++) {
-    xrt_executable *e = compile_layer(client, OPTIONS());
+    xrt_executable *e = compile_layer(client, (xrt_compile_options){0});
     call_layer(client, e, 4);
     xrt_executable_release(e);
   }

@@ -109,11 +109,12 @@ static void a_decimal_comma_changes_nothing(void **state) {
 
 // Signals, descriptors and streams
 
-static xrt_executable *compile_layer(xrt_client *client, xrt_compile_options *options) {
+static xrt_executable *compile_layer(xrt_client *client, xrt_compile_options options) {
   xrt_buffer *w = layer_weights(client);
-  options->bound = &w;
-  options->bound_count = 1;
-  xrt_executable *e = compile_text(client, LAYER, options);
+  options.struct_size = sizeof options;
+  options.bound = &w;
+  options.bound_count = 1;
+  xrt_executable *e = compile_text(client, LAYER, &options);
   xrt_buffer_release(w);
   return e;
 }
@@ -146,7 +147,7 @@ static void the_process_is_left_as_it_was(void **state) {
   fflush(NULL);
   dup2(said, 1);
   dup2(said, 2);
-  xrt_executable *e = compile_layer(*state, OPTIONS(.hot_calls = 1)), *none;
+  xrt_executable *e = compile_layer(*state, (xrt_compile_options){.hot_calls = 1}), *none;
   bool works = layer_is_right(*state, e, 100000) && works_in_the_background(*state, e);
   xrt_error_release(xrt_compile(*state, "nonsense", 8, NULL, &none));
   fflush(NULL);
@@ -194,7 +195,7 @@ static void the_last_release_may_come_from_a_callback(void **state) {
   (void)state;
   size_t threads = entries_in("/proc/self/task");
   model m = {.client = new_client("cpu", 1)};
-  m.executable = compile_layer(m.client, OPTIONS());
+  m.executable = compile_layer(m.client, (xrt_compile_options){0});
   sem_init(&m.may_run, 0, 0);
   float y[2] = {0};
   xrt_host_array x = host_array(XRT_F32, SHAPE(1, 3), FLOATS(1, 1, 1));
@@ -223,7 +224,7 @@ int madvise(void *start, size_t size, int advice) {
 }
 
 static void a_child_has_queues_of_its_own_on_any_kernel(void **state) {
-  xrt_executable *e = compile_layer(*state, OPTIONS());
+  xrt_executable *e = compile_layer(*state, (xrt_compile_options){0});
   assert_true(layer_is_right(*state, e, 100000) && works_in_the_background(*state, e));
   pid_t child = fork();
   if (!child) {
@@ -256,7 +257,8 @@ static void a_fatal_error_in_llvm_is_an_error(void **state) {
   pid_t child = fork();
   if (!child) {
     xrt_code code = emit_what_the_machine_lacks();
-    _exit(layer_is_right(*state, compile_layer(*state, OPTIONS()), 5) ? (int)code : 0);
+    _exit(layer_is_right(*state, compile_layer(*state, (xrt_compile_options){0}), 5) ? (int)code
+                                                                                     : 0);
   }
   assert_int_equal(status_of(child), XRT_INTERNAL << 8);
 }
