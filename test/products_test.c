@@ -77,6 +77,30 @@ static void transposed_weights_are_not_packed(void **state) {
   expect_same_bits(transposed_weights, 1, 100, 77);
 }
 
+// The weights are the dot's first operand, though the result's last axis is theirs.
+static const ir_node *weights_first(ir_builder *b, const ir_node *w, int8_t axis,
+                                    const ir_node *x) {
+  ir_dot_axes axes = {.lhs_contracted = AXES(axis), .rhs_contracted = AXES(1)};
+  return relu(b, ir_transpose(b, ir_dot(b, w, x, axes, XRT_F32), AXES(1, 0)));
+}
+
+static void plain_weights_first(ir_builder *b, const expr *batch, const expr *length) {
+  (void)length;
+  const ir_node *x = rows_of(b, batch, 131);
+  finish(b, weights_first(b, sketch_input(b, XRT_F32, SIZES(131, 533)), 0, x));
+}
+
+static void transposed_weights_first(ir_builder *b, const expr *batch, const expr *length) {
+  const ir_node *x = rows_of(b, batch, 1040);
+  finish(b, weights_first(b, rows_of(b, length, 1040), 1, x));
+}
+
+static void unpacked_weights_may_be_either_operand(void **state) {
+  (void)state;
+  MODEL_CHECK(((model_case){plain_weights_first, .tolerance = 1e-6}), {3}, {41});
+  MODEL_CHECK(((model_case){transposed_weights_first, .tolerance = 2e-6}), {2, 131});
+}
+
 // Convolutions, with their channels first
 
 static const ir_node *convolution(ir_builder *b, const ir_node *x, const ir_node *w, int64_t spread,
@@ -429,6 +453,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(few_rows_stream_their_weights_and_get_the_same_bits),
       cmocka_unit_test(transposed_weights_are_not_packed),
+      cmocka_unit_test(unpacked_weights_may_be_either_operand),
       cmocka_unit_test(channels_stay_last_between_convolutions),
       cmocka_unit_test(a_wide_convolution_packs_its_image_and_not_its_weights),
       cmocka_unit_test(phases_give_what_the_spread_input_would),

@@ -90,6 +90,8 @@ static void folds_what_is_small(void **state) {
   BECOMES(squares, ir_constant(b, type, (const int32_t[]){0, 1, 4, 9}));
   BECOMES(sketch_reduce(b, OP_ADD, squares, AXES(0)), sketch_number(b, XRT_I32, 14));
   BECOMES(ir_iota(b, ir_tensor(b, XRT_I32, SIZES(9, 1)), 1), filled(b, XRT_I32, SIZES(9, 1), 0));
+  const ir_type *powers = ir_tensor(b, XRT_F8E8M0FNU, SIZES(9, 1)); // which have no zero
+  BECOMES(ir_iota(b, powers, 1), filled(b, XRT_F8E8M0FNU, SIZES(9, 1), NAN));
 
   const ir_node *large = ir_iota(b, ir_tensor(b, XRT_I32, SIZES(2000)), 0);
   STAYS(ir_binary(b, OP_MUL, large, large));

@@ -304,6 +304,7 @@ bool cpu_map_product(plan *p, const cpu_target *target, int loop_depth, bool zer
                      stage_list *before) {
   product pr;
   if (!recognise(*s, &pr)) return false;
+  set_factors(p, *s, pr.left, pr.right); // the emitters know the two by their order
   pair_steps(p, target, s, &pr, before);
   widen_left_factor(p, *s, &pr, before);
   layout l = open_layout(p, *s, &pr, target);

@@ -43,7 +43,7 @@ static const ir_node *simplify_empty(ir_builder *b, const ir_node *n, arena *scr
   case OP_PAD: return ir_broadcast(b, n->in[1], &n->type->dims, (ir_axes){0});
   case OP_UPDATE_SLICE: return n->in[0];
   // A dot sums nothing. Any other op has a check that fails before it runs.
-  default: return ir_splat(b, n->type, 0);
+  default: return ir_splat(b, n->type, scalar_from_int(ir_dtype(n), 0));
   }
 }
 

@@ -63,7 +63,9 @@ const ir_node *simplify_constants(ir_builder *b, const ir_node *n) {
   switch (n->op) {
   case OP_SIZE:
     return expr_is_constant(n->attr->value.at[0]) ? ir_size(b, n->attr->value.at[0]) : NULL;
-  case OP_IOTA: return expr_is(ir_dim(n, n->attr->axis), 1) ? ir_splat(b, n->type, 0) : NULL;
+  case OP_IOTA:
+    if (!expr_is(ir_dim(n, n->attr->axis), 1)) return NULL;
+    return ir_splat(b, n->type, scalar_from_int(ir_dtype(n), 0));
   default: break;
   }
   const ir_node *splat =

@@ -102,8 +102,8 @@ value padded(generator *g, value x, ir_axes axes);
 value windowed(generator *g, value x, ir_axes axes);
 
 // random_idioms.c
-move add_softmax, add_layer_norm, add_dense, add_attention, add_convolution, add_pooling,
-    add_embedding, add_argmax, add_sort, add_top_k, add_fold;
+move add_softmax, add_layer_norm, add_dense, add_wide_product, add_attention, add_convolution,
+    add_pooling, add_embedding, add_argmax, add_sort, add_top_k, add_fold;
 
 // random_expansions.c
 move add_complex, add_special_function, add_bit_trick, add_random_bits, add_general_convolution,

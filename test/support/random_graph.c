@@ -162,13 +162,21 @@ static const weighted_move moves[] = {
 
 // The longer one takes to compile, the rarer it is.
 static const weighted_move rare_moves[] = {
-    {add_small_floats, 40},    {add_complex, 24},
-    {add_bit_trick, 12},       {add_general_convolution, 40},
-    {add_reduce_window, 24},   {add_special_function, 8},
-    {add_fourier, 12},         {add_random_bits, 4},
-    {add_wide_convolution, 4}, {add_factorisation, 5},
-    {add_spectrum, 1},         {add_assertion, 16},
-    {add_late_size, 20},       {add_call, 20},
+    {add_small_floats, 40},
+    {add_complex, 24},
+    {add_bit_trick, 12},
+    {add_general_convolution, 40},
+    {add_reduce_window, 24},
+    {add_special_function, 8},
+    {add_fourier, 12},
+    {add_random_bits, 4},
+    {add_wide_convolution, 4},
+    {add_factorisation, 5},
+    {add_spectrum, 1},
+    {add_wide_product, 16},
+    {add_assertion, 16},
+    {add_late_size, 20},
+    {add_call, 20},
 };
 
 static void add_one_of(generator *g, const weighted_move *list, size_t n) {

@@ -91,6 +91,28 @@ void add_dense(generator *g) {
   offer(g, x);
 }
 
+// Weights too large for the cache, which the CPU reads in other ways, and few rows. Either operand
+// may come first, and either may lie transposed.
+void add_wide_product(generator *g) {
+  ir_builder *b = g->b;
+  const expr *rows = expr_min(any_size(g), ir_int(b, ONE_OF(g, int, 1, 7, 7, 44)));
+  int64_t depth = ONE_OF(g, int, 33, 130, 144, 256, 1040);
+  const expr *steps = ir_int(b, depth), *columns = ir_int(b, 66000 / depth + between(g, 1, 9));
+  if (one_in(g, 5)) columns = expr_min(g->symbols[between(g, 0, 1)], columns);
+  int of_x = !one_in(g, 4), of_w = one_in(g, 2);
+  ir_sizes left = {2, {rows, rows}}, right = {2, {columns, columns}};
+  left.at[of_x] = right.at[of_w] = steps;
+  xrt_dtype stored = one_in(g, 2) ? XRT_F32 : any_dtype(g, CLASS_FLOAT | CLASS_SIGNED);
+  xrt_dtype dtype = one_in(g, 3) ? stored : XRT_F32;
+  value x = small_whole(g, operand(g, dtype, &left, true));
+  value w = converted(g, input(g, stored, &right, DATA_SMALL), dtype);
+  ir_dot_axes axes = {.lhs_contracted = one_axis(of_x), .rhs_contracted = one_axis(of_w)};
+  ir_dot_axes swapped = {.lhs_contracted = one_axis(of_w), .rhs_contracted = one_axis(of_x)};
+  value y = one_in(g, 2) ? dotted(g, x, w, axes, dtype) : dotted(g, w, x, swapped, dtype);
+  if (one_in(g, 2)) y.node = ir_transpose(b, y.node, (ir_axes){2, {1, 0}});
+  offer(g, y.error == 0 ? biased_relu(g, y) : y);
+}
+
 void add_attention(generator *g) {
   value q = converted(g, pick_float(g, 2, 4), XRT_F32);
   int last = ir_rank(q.node) - 1;
