@@ -12,7 +12,7 @@ import transformers as hf
 from support import no_recompiles, strictly
 
 SMALL = {"num_hidden_layers": 1, "hidden_size": 32, "num_attention_heads": 2}
-T5 = {"d_ff": 64, "decoder_start_token_id": 0}
+T5 = {"d_ff": 64, "num_decoder_layers": 1, "decoder_start_token_id": 0}
 WHISPER = {"encoder_layers": 1, "decoder_layers": 1, "d_model": 36}
 
 # The name, the class, and a small configuration.
