@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SYMBOLIC_SIZE = 3, USUAL_DEVICES = 4, MOST_DEVICES = 16, CALL_NANOSECONDS = 20000000 };
+enum { USUAL_DEVICES = 4, MOST_DEVICES = 16, CALL_NANOSECONDS = 20000000 };
 
 // A step that refuses the program does not keep it from the others.
 static xrt_error *unless_refusal(xrt_error *error) {
@@ -72,22 +72,23 @@ static xrt_error *partition_program(const fuzz_input *in) {
 
 // Running
 
-static xrt_error *make_zeros(xrt_client *client, const xrt_tensor_type *type, xrt_buffer **out) {
+static xrt_error *make_zeros(xrt_client *client, const xrt_tensor_type *type, int64_t size,
+                             xrt_buffer **out) {
   int64_t dims[IR_MAX_RANK];
-  for (size_t k = 0; k < type->rank; k++)
-    dims[k] = type->dims[k] < 0 ? SYMBOLIC_SIZE : type->dims[k];
+  for (size_t k = 0; k < type->rank; k++) dims[k] = type->dims[k] < 0 ? size : type->dims[k];
   XRT_TRY(xrt_buffer_create(xrt_client_device(client, 0), type->dtype, type->rank, dims, out));
   if (xrt_buffer_size(*out)) memset(xrt_buffer_data(*out), 0, xrt_buffer_size(*out));
   return NULL;
 }
 
-static xrt_error *call(xrt_client *client, xrt_executable *e) {
+// Each symbolic dimension has this size.
+static xrt_error *call(xrt_client *client, xrt_executable *e, int64_t size) {
   size_t n_in = xrt_executable_argument_count(e), n_out = xrt_executable_result_count(e);
   xrt_buffer **buffers = calloc(n_in + n_out + 1, sizeof(xrt_buffer *));
   if (!buffers) return error_out_of_memory();
   xrt_error *error = NULL;
   for (size_t i = 0; i < n_in && !error; i++)
-    error = make_zeros(client, xrt_executable_argument(e, i), &buffers[i]);
+    error = make_zeros(client, xrt_executable_argument(e, i), size, &buffers[i]);
   xrt_execute_options options = {sizeof options, .timeout_nanoseconds = CALL_NANOSECONDS};
   if (!error) error = xrt_execute(e, buffers, n_in, buffers + n_in, n_out, &options);
   for (size_t i = 0; i < n_in + n_out; i++) xrt_buffer_release(buffers[i]);
@@ -98,7 +99,11 @@ static xrt_error *call(xrt_client *client, xrt_executable *e) {
 static xrt_error *compile_and_call(const fuzz_input *in) {
   xrt_executable *e;
   XRT_TRY(xrt_compile(in->client, in->bytes, in->size, NULL, &e));
-  xrt_error *error = call(in->client, e);
+  static const int64_t sizes[] = {3, 0, 1,
+                                  INT64_C(1) << 40}; // only an empty tensor can be the last
+  xrt_error *error = NULL;
+  for (size_t i = 0; i < COUNT_OF(sizes) && !error; i++)
+    error = unless_refusal(call(in->client, e, sizes[i]));
   xrt_executable_release(e);
   return error;
 }

@@ -20,6 +20,7 @@ ROOT = Path(__file__).parents[2]
 LARGEST = 8192  # bytes; the fuzzer cuts off a longer input
 
 SIZES = [
+    "n, 0\nn*n\nmod(n, 5) + 1\nfloordiv(n*n*n, n + 1)",
     "b, 2*n + 1\nb*n - 1\nfloordiv(b + n, 2)",
     "n, n, 3\nmod(n*n, 7)\nceildiv(n, 3)\nmin(n, 8)\nmax(-n, 1)",
     "4*a - 2, c\nselect(a - c, a, -(c + 1))\n(a + c)*(a + 1)\n-9223372036854775808",
