@@ -389,15 +389,12 @@ static void graphs_survive_stablehlo(void **state) {
   check_round_trips(write_stablehlo);
 }
 
-// Each of these seeds draws a recurrence along an axis that is always empty.
+// This seed draws a recurrence along an axis that is always empty.
 static void the_generator_makes_valid_graphs_from_empty_tensors(void **state) {
   (void)state;
-  static const uint64_t seeds[] = {70725, 70863, 71012};
-  for (size_t i = 0; i < COUNT_OF(seeds); i++) {
-    random_graph r;
-    assert_null(random_graph_make(&r, seeds[i]));
-    random_graph_free(&r);
-  }
+  random_graph r;
+  assert_null(random_graph_make(&r, 1595));
+  random_graph_free(&r);
 }
 
 static void the_generator_makes_every_op_and_type(void **state) {

@@ -159,6 +159,8 @@ value fresh(generator *g, xrt_dtype dtype, const ir_sizes *dims) {
 
 const ir_node *indices(generator *g, const ir_sizes *dims) {
   xrt_dtype dtype = any_dtype(g, CLASS_INTEGER);
+  if (dims->n == 0 && one_in(g, 4)) // a start that the sizes decide, if the type holds it
+    return ir_convert(g->b, ir_size(g->b, expr_offset(any_size(g), between(g, -3, 1))), dtype);
   return (one_in(g, 4) ? operand(g, dtype, dims, true) : input(g, dtype, dims, DATA_INDEX)).node;
 }
 

@@ -64,6 +64,17 @@ static void add_while(generator *g) {
     if (i == 1 || !one_in(g, 3)) offer(g, wild(ir_get(g->b, loop, i)));
 }
 
+// In a loop's body: small integers, times square weights that the loop does not change.
+static value projected(generator *g, value x) {
+  int last = ir_rank(x.node) - 1;
+  ir_sizes square = {2, {ir_dim(x.node, last), ir_dim(x.node, last)}};
+  g->depth++;
+  value weights = small_whole(g, fresh(g, ir_dtype(x.node), &square));
+  g->depth--;
+  ir_dot_axes axes = {.lhs_contracted = one_axis(last), .rhs_contracted = one_axis(0)};
+  return dotted(g, x, weights, axes, ir_dtype(x.node));
+}
+
 // As jax.lax.scan: each trip reads a slice, updates a state, and writes that to a slice.
 static void add_recurrence(generator *g) {
   ir_builder *b = g->b;
@@ -74,6 +85,7 @@ static void add_recurrence(generator *g) {
   row.at[axis.at[0]] = ir_int(b, 1);
   if (largest_count(g, &row) > (double)g->most_elements) return;
   if (ir_dim(x.node, axis.at[0])->max < 1) return; // no row could be taken from it
+  value small = small_whole(g, x);
   const ir_node *stack = one_in(g, 3) ? x.node : ir_splat(b, x.node->type, 0);
   const ir_node *inits[] = {number(g, XRT_I32, 0).node, operand(g, dtype, &row, true).node, stack};
   const ir_region *test = count_to(g, inits, 3, ir_dim(x.node, axis.at[0]));
@@ -81,17 +93,13 @@ static void add_recurrence(generator *g) {
   const ir_node *const *in = open_loop(g, inits, 3);
   value state = wild(in[1]);
   int last = row.n - 1;
-  ir_sizes square = {2, {row.at[last], row.at[last]}};
-  if (largest(g, row.at[last]) <= 70 && one_in(g, 2)) {
-    g->depth++;
-    value weights = small_whole(g, fresh(g, dtype, &square));
-    g->depth--;
-    ir_dot_axes axes = {.lhs_contracted = one_axis(last), .rhs_contracted = one_axis(0)};
-    state = dotted(g, small_whole(g, state), weights, axes, dtype);
-  }
+  bool may_project = largest(g, row.at[last]) <= 70;
+  if (may_project && one_in(g, 2)) state = projected(g, small_whole(g, state));
   // It may read the very array that it writes, just before or just after the slice written.
   const ir_node *at = ir_binary(b, OP_ADD, in[0], number(g, XRT_I32, between(g, -1, 1)).node);
   const ir_node *slice = ir_gather(b, one_in(g, 3) ? in[2] : x.node, &at, axis, &row);
+  if (may_project && one_in(g, 2)) // a product that could be taken for all the trips at once
+    slice = projected(g, moved(ir_gather(b, small.node, &at, axis, &row), small)).node;
   const ir_node *next = ir_binary(b, OP_ADD, state.node, slice);
   const ir_node *written = ir_update_slice(b, in[2], one_in(g, 4) ? in[1] : next, in, axis);
   const ir_region *body = ir_close(b, (const ir_node *[]){incremented(g, in[0]), next, written}, 3);

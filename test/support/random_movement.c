@@ -164,7 +164,7 @@ void add_concatenate(generator *g) {
   const ir_node *parts[4] = {all.node};
   size_t n = 1;
   for (int more = between(g, 1, 3); more > 0; more--) {
-    if (one_in(g, 2)) dims.at[axis] = any_size(g);
+    if (one_in(g, 2)) dims.at[axis] = one_in(g, 12) ? ir_int(g->b, 0) : any_size(g);
     if (largest_count(g, &dims) > (double)g->most_elements) break;
     value part = partner(g, all, &dims);
     size_t place = (size_t)between(g, 0, (int)n);
