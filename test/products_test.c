@@ -101,6 +101,23 @@ static void unpacked_weights_may_be_either_operand(void **state) {
   MODEL_CHECK(((model_case){transposed_weights_first, .tolerance = 2e-6}), {2, 131});
 }
 
+// Every member of the batch is multiplied by the first's weights, of which an empty batch has none.
+static void weights_of_the_first(ir_builder *b, const expr *batch, const expr *length) {
+  const expr *depth = ir_int(b, 300), *width = ir_int(b, 70);
+  const ir_node *w = sketch_input(b, XRT_F32, EXPRS(batch, length, width));
+  const ir_sizes *last_rows = EXPRS(ir_int(b, 0), expr_sub(length, depth), ir_int(b, 0));
+  w = ir_slice(b, w, last_rows, EXPRS(expr_min(batch, ir_int(b, 1)), depth, width), NULL);
+  w = ir_broadcast(b, w, EXPRS(batch, depth, width), AXES(0, 1, 2));
+  const ir_node *x = sketch_input(b, XRT_F32, EXPRS(batch, ir_int(b, 2), depth));
+  finish(b, ir_dot(b, x, w, (ir_dot_axes){AXES(0), AXES(0), AXES(2), AXES(1)}, XRT_F32));
+}
+
+static void an_empty_product_packs_nothing(void **state) {
+  (void)state;
+  model_case c = {weights_of_the_first, .tolerance = 1e-6};
+  MODEL_CHECK(c, {0, INT64_C(1) << 36}, {3, 301}); // the first would be read far outside all memory
+}
+
 // Convolutions, with their channels first
 
 static const ir_node *convolution(ir_builder *b, const ir_node *x, const ir_node *w, int64_t spread,
@@ -454,6 +471,7 @@ int main(void) {
       cmocka_unit_test(few_rows_stream_their_weights_and_get_the_same_bits),
       cmocka_unit_test(transposed_weights_are_not_packed),
       cmocka_unit_test(unpacked_weights_may_be_either_operand),
+      cmocka_unit_test(an_empty_product_packs_nothing),
       cmocka_unit_test(channels_stay_last_between_convolutions),
       cmocka_unit_test(a_wide_convolution_packs_its_image_and_not_its_weights),
       cmocka_unit_test(phases_give_what_the_spread_input_would),

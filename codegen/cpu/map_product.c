@@ -50,6 +50,23 @@ static bool recognise(stage *s, product *out) {
   return out->rows.n || reads_only_constants(s, out->right);
 }
 
+static bool may_read_an_empty_tensor(const stage *s, const value *factor) {
+  value_list values = stage_values_of(s, factor);
+  vec_each (v, values) {
+    const tensor *t = (*v)->tensor;
+    if (t && t->count->min <= 0 && !expr_proves_lt((*v)->index, t->count)) return true;
+  }
+  return false;
+}
+
+// A factor's index may hold only if the other factor's axes are not empty, as after a broadcast
+// from a size that is 1 or 0. A stage that packs it lacks those axes, and so needs a guard.
+static const value *guarded_by_axes(plan *p, const stage *s, const value *factor, ir_sizes axes) {
+  if (!may_read_an_empty_tensor(s, factor)) return factor;
+  const expr *points = stage_points(&p->graph->exprs, &axes, axes.n);
+  return value_guarded(&p->values, factor, value_test(&p->values, expr_offset(points, -1)), NULL);
+}
+
 // Packed, the right factor is [batch...][panel][inner...][lane]. The last panel is padded.
 static stage *make_packing(plan *p, const stage *s, const product *pr, const value *right,
                            const expr *panel, int lanes) {
@@ -304,6 +321,8 @@ bool cpu_map_product(plan *p, const cpu_target *target, int loop_depth, bool zer
                      stage_list *before) {
   product pr;
   if (!recognise(*s, &pr)) return false;
+  pr.left = guarded_by_axes(p, *s, pr.left, (ir_sizes){1, {pr.column}});
+  pr.right = guarded_by_axes(p, *s, pr.right, pr.rows);
   set_factors(p, *s, pr.left, pr.right); // the emitters know the two by their order
   pair_steps(p, target, s, &pr, before);
   widen_left_factor(p, *s, &pr, before);
