@@ -8,7 +8,8 @@
 $(filter-out $(SIM_TESTS),$(TESTS)): $(BUILD)/%: $(BUILD)/obj/%.o \
   $(call objects,test/support/environment.c) $(BUILD)/libxrt_support.a $(BUILD)/libxrt_internal.a
 	@mkdir -p $(@D) && echo "link $@"
-	$(Q)$(LINK) -o $@ $^ -Wl,--as-needed $(LLVM_LIBS_shared) -lcmocka $(SYSTEM_LIBS)
+	$(Q)$(LINK) -o $@ $(filter %.o,$^) $(filter %.a,$^) -Wl,--as-needed $(LLVM_LIBS_shared) \
+	  -lcmocka $(SYSTEM_LIBS)
 
 # These stand between XRT and each function that test/failing.h wraps.
 $(filter $(BUILD)/test/allocation_%,$(TESTS)): private LINK += \
