@@ -57,8 +57,3 @@ static inline extent buffer_extent(const xrt_buffer *buffer, size_t size) {
 static inline bool extents_overlap(extent a, extent b) {
   return a.begin < b.end && b.begin < a.end;
 }
-
-// A dense buffer spans its capacity, since a call may grow it to that.
-static inline bool buffers_overlap(const xrt_buffer *a, const xrt_buffer *b) {
-  return extents_overlap(buffer_extent(a, a->capacity), buffer_extent(b, b->capacity));
-}

@@ -182,6 +182,10 @@ static void a_zero_stride_repeats(void **state) {
   release_all(b, COUNT(b));
 }
 
+static bool buffers_overlap(const xrt_buffer *a, const xrt_buffer *b) {
+  return extents_overlap(buffer_extent(a, a->capacity), buffer_extent(b, b->capacity));
+}
+
 static void overlap_goes_by_span(void **state) {
   float data[8];
   xrt_buffer *b[] = {

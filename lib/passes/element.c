@@ -185,10 +185,13 @@ static const value *elementwise_element(stage_builder *b, const ir_node *n, cons
     note_node(b, product);
     return value_ternary(b->values, OP_FMA, x, y, z);
   }
+  if (is_softmax(scratch_of(b), n, index)) {
+    const value *x = element(b, n->in[0], index, guard);
+    return times_reciprocal(b->values, x, element(b, n->in[1], index, guard));
+  }
   value v = {.kind = VALUE_OP, .op = n->op, .dtype = ir_dtype(n), .n_in = n->n_in};
   if (!guard && is_exponential_of_nonpositive(scratch_of(b), n, index)) v.bits = EXP_OF_NONPOSITIVE;
   for (size_t i = 0; i < n->n_in; i++) v.in[i] = element(b, n->in[i], index, guard);
-  if (is_softmax(scratch_of(b), n, index)) return times_reciprocal(b->values, v.in[0], v.in[1]);
   return value_make(b->values, v);
 }
 
