@@ -6,7 +6,7 @@ enum {
   LONGEST_TASK = 1 << 26, // in cycles, so that it looks often enough
   MOST_TASKS = 1 << 30,   // so that its square does not overflow
   TASKS_PER_THREAD = 4,   // so that a thread that falls behind can be helped
-  TILE_BYTES = 32 << 10,  // a tile of rows should stay in the first cache
+  TILE_BYTES = 64 << 10,  // that a tile of rows touches; smaller ones lose more between stages
   SMALL_LOCALS = 1 << 20, // bytes, of all threads
   FEWEST_AMPLE = 24,      // rows, in a kernel that has weights
   MOST_AMPLE = 96,
