@@ -145,6 +145,21 @@ static void indices_are_wide_and_checked(void **state) {
   }
 }
 
+static void an_empty_axis_takes_no_indices(void **state) {
+  rig *r = *state;
+  xrt_graph *g = new_graph(r);
+  xrt_node *x = xrt_parameter(g, XRT_F32, "2, n");
+  xrt_node *i = xrt_parameter(g, XRT_I64, "2, k");
+  compile(r, LIST(xrt_gather(g, x, 1, i), xrt_index_select(g, x, -1, i)));
+  pass(r, XRT_F32, SHAPE(2, 0), FLOATS(0));
+  pass(r, XRT_I64, SHAPE(2, 1), DIMS(0, 0));
+  assert_error(run(r), XRT_INVALID_ARGUMENT, "every index is out of range", "size 0");
+  pass(r, XRT_F32, SHAPE(2, 0), FLOATS(0));
+  pass(r, XRT_I64, SHAPE(2, 0), DIMS(0));
+  assert_ok(run(r));
+  assert_shape(r->out[1], 2, 2, 0);
+}
+
 // The vocabulary
 
 static void ops_of_one_operand_give_their_values(void **state) {
@@ -480,6 +495,7 @@ int main(void) {
       cmocka_unit_test(operands_broadcast_and_tile),
       cmocka_unit_test(rows_are_normalised),
       cmocka_unit_test(indices_are_wide_and_checked),
+      cmocka_unit_test(an_empty_axis_takes_no_indices),
       cmocka_unit_test(ops_of_one_operand_give_their_values),
       cmocka_unit_test(nan_is_the_greatest),
       cmocka_unit_test(products_and_convolutions),

@@ -91,7 +91,13 @@ static void folds_what_is_small(void **state) {
   BECOMES(sketch_reduce(b, OP_ADD, squares, AXES(0)), sketch_number(b, XRT_I32, 14));
   BECOMES(ir_iota(b, ir_tensor(b, XRT_I32, SIZES(9, 1)), 1), filled(b, XRT_I32, SIZES(9, 1), 0));
   const ir_type *powers = ir_tensor(b, XRT_F8E8M0FNU, SIZES(9, 1)); // which have no zero
-  BECOMES(ir_iota(b, powers, 1), filled(b, XRT_F8E8M0FNU, SIZES(9, 1), NAN));
+  const ir_node *none = filled(b, XRT_F8E8M0FNU, SIZES(9, 0), 1);
+  const ir_node *zeros = filled(b, XRT_F8E8M0FNU, SIZES(9, 1), NAN);
+  BECOMES(ir_iota(b, powers, 1), zeros);
+  BECOMES(ir_dot(b, none, filled(b, XRT_F8E8M0FNU, SIZES(0, 1), 1),
+                 (ir_dot_axes){.lhs_contracted = AXES(1), .rhs_contracted = AXES(0)},
+                 XRT_F8E8M0FNU),
+          zeros);
 
   const ir_node *large = ir_iota(b, ir_tensor(b, XRT_I32, SIZES(2000)), 0);
   STAYS(ir_binary(b, OP_MUL, large, large));

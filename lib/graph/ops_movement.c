@@ -186,8 +186,10 @@ static const ir_node *checked_indices(call *c, const expr *size) {
   if (!expect_real(c, c->in[1], "the indices") ||
       !expect_class(c->b, ir_dtype(indices), CLASS_INTEGER, "the indices"))
     return c->b->poison;
-  // As u64, a negative index is too large.
   ir_builder *b = c->b;
+  ir_require_unless_empty(b, indices->type->count, expr_offset(size, -1), &(ir_sizes){0},
+                          "every index is out of range for a dimension of size 0");
+  // As u64, a negative index is too large.
   const ir_node *limit = ir_convert(b, ir_size(b, size), XRT_U64);
   ir_assert(b, ir_binary(b, OP_LT, ir_convert(b, indices, XRT_U64), limit), indices,
             &(ir_sizes){1, {size}}, "index {0} is out of range for a dimension of size {1}");
