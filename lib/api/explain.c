@@ -18,6 +18,7 @@ typedef struct describer {
   arena *arena;
   uint32_t flags;
   cJSON *kernels;
+  int kernel_count;
   bool failed; // memory ran out
 } describer;
 
@@ -121,7 +122,7 @@ static void add_steps(describer *d, cJSON *steps, const plan_block *block) {
     if (step->kind == PLAN_CALL) add_call(d, entry, step->node);
     if (step->target) add_string(d, entry, "bytes", expr_string(tensor_bytes(step->target)));
     if (step->kernel) {
-      add(d, entry, "kernel", cJSON_CreateNumber(cJSON_GetArraySize(d->kernels)));
+      add(d, entry, "kernel", cJSON_CreateNumber(d->kernel_count++));
       add_kernel(d, step->kernel);
     }
     cJSON *blocks = step->blocks.n ? add(d, entry, "blocks", cJSON_CreateArray()) : NULL;

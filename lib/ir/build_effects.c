@@ -28,8 +28,10 @@ void ir_assert(ir_builder *b, const ir_node *ok, const ir_node *witness, const i
 // Late sizes
 
 static const expr *find_late_size(const ir_builder *b, const ir_node *x, const expr *bound) {
-  vec_each (late, b->graph->late_sizes) {
+  for (size_t i = b->graph->late_sizes.n; i-- > 0;) {
+    const ir_late *late = &b->graph->late_sizes.at[i];
     const ir_node *d = late->definition;
+    if (d->id < x->id) break; // it is older than `x`, and so are the rest
     if (d->in[0] == x && late->bound == bound && (!d->home || ir_is_open(b, d->home)))
       return late->symbol;
   }

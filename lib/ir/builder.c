@@ -118,10 +118,11 @@ static ir_nodes *effects_around(ir_builder *b, const ir_node *n) {
 void ir_drop_effect(ir_builder *b, const ir_node *n) {
   if (!ir_has_effect(n)) return;
   ir_nodes *effects = effects_around(b, n);
-  size_t kept = 0;
-  vec_each (effect, *effects)
-    if (*effect != n) effects->at[kept++] = *effect;
-  effects->n = kept;
+  size_t end = effects->n; // it has just been made, so it is near there
+  while (end && effects->at[end - 1] != n) end--;
+  if (!end) return;
+  memmove(effects->at + end - 1, effects->at + end, (effects->n - end) * sizeof *effects->at);
+  effects->n--;
 }
 
 static const ir_node *make_at_home(ir_builder *b, ir_node prototype, const ir_region *home) {

@@ -4,6 +4,8 @@
 // The exception is an index that was only put into a vector of indices to be taken out again.
 #include "passes/simplify.h"
 
+enum { LONGEST_INDEX_VECTOR = 64 }; // each slice of one searches it
+
 static bool is_unit(const ir_node *n, int axis) { return expr_is(ir_dim(n, axis), 1); }
 
 // Whether sending each axis k of `x` to axis to[k] of `n` leaves the elements in their order.
@@ -85,7 +87,7 @@ static const ir_node *whole_piece(const ir_node *slice) {
 static const ir_node *simplify_slice(ir_builder *b, const ir_node *n) {
   const ir_node *x = n->in[0];
   if (x->op == OP_CONCATENATE && dtype_is(ir_dtype(x), CLASS_INTEGER) &&
-      is_unit(n, x->attr->axis) && whole_piece(n))
+      x->n_in <= LONGEST_INDEX_VECTOR && is_unit(n, x->attr->axis) && whole_piece(n))
     return whole_piece(n);
   ir_sizes starts = n->attr->starts, strides = n->attr->strides;
   if (x->op == OP_SLICE) {
