@@ -79,8 +79,10 @@ const expr *stage_flops(stage *s) {
   vec_each (state, s->states) each_step += float_ops(stage_values_of(s, state->next), &counted);
   int64_t each_point = float_ops(stage_values(s), &counted);
   uint64_t outer = (UINT64_C(1) << IR_LIST_CAPACITY) - 1;
-  return expr_add(expr_scale(points_of(s, UINT64_MAX), each_step),
-                  expr_scale(points_of(s, s->kind == STAGE_SCAN ? UINT64_MAX : outer), each_point));
+  // A sort's two inner loops come one after the other.
+  uint64_t steps = s->kind == STAGE_SORT ? outer | stage_axis_bit(s, s->inner.at[0]) : UINT64_MAX;
+  return expr_add(expr_scale(points_of(s, steps), each_step),
+                  expr_scale(points_of(s, s->kind == STAGE_SCAN ? steps : outer), each_point));
 }
 
 // All of `t`, or the points that its accesses reach, if those are fewer.
