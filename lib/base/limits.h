@@ -17,12 +17,19 @@ enum {
 
 // What it unfolds to
 enum {
-  IMPORT_MAX_DEPTH = 128,    // of calls and regions together
-  IMPORT_MAX_WORK = 1 << 23, // ops and operands, with the calls inlined
-  IR_MAX_NESTING = 63,       // of regions
-  IR_MAX_NODES = 1 << 22,
+  IMPORT_MAX_DEPTH = 128,       // of calls and regions together
+  IMPORT_MAX_WORK = 1 << 23,    // ops and operands, with the calls inlined
+  IR_MAX_NESTING = 63,          // of regions
+  IR_MAX_NODES = 1 << 22,       // where those of a region count once for each use
+  IR_MAX_SHARDINGS = 16,        // on one value; earlier ones are dropped
+  IR_MAX_TABLE_BYTES = 1 << 28, // of roots of unity; the call computes any more
 };
-#define IR_MAX_TABLE_BYTES (INT64_C(1) << 32) // of all the roots of unity that it needs
+
+// A region on scalars, which becomes the body of one loop
+enum {
+  REGION_MAX_OPERANDS = 1024,    // of its reduce, scan, sort or scatter
+  REGION_MAX_ELEMENTS = 1 << 14, // that it computes
+};
 
 // Tensors
 #define EXPR_MAX_SIZE (INT64_C(1) << 48) // of a dimension, and of a tensor in bytes

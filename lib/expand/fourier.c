@@ -26,8 +26,6 @@ static matrix one_above_other(ir_builder *b, matrix x, matrix y) {
 
 // Lengths with a large prime factor
 
-static int64_t square_power(int64_t i, int64_t j) { return (i + j) * (i + j); }
-
 // The least length from `least` on that is a power of two times a small odd number.
 static int64_t convenient_length(int64_t least) {
   static const int64_t odd[] = {1, 3, 5, 7, 9};
@@ -53,7 +51,7 @@ static matrix chirp_filter(ir_builder *b, matrix chirp, int64_t n, int64_t circl
 // that may be padded to any length.
 static matrix by_convolution(ir_builder *b, matrix x, int64_t n) {
   int64_t circle = convenient_length(2 * n - 1);
-  matrix chirp = root_table(b, ir_dtype(x.re), n, 1, 2 * n, square_power);
+  matrix chirp = root_table(b, ir_dtype(x.re), n, 1, 2 * n, POWER_SQUARE);
   if (ir_failed(b)) return chirp;
   chirp = complex_promote(b, chirp);
   matrix filter = chirp_filter(b, chirp, n, circle);
@@ -80,13 +78,12 @@ static matrix inverse(ir_builder *b, matrix x, int64_t n, int64_t divisor) {
 
 static int64_t half_length(int64_t n) { return n ? n / 2 + 1 : 0; }
 static bool is_halved(int64_t n) { return n % 2 == 0 && n >= SHORTEST_HALVED; }
-static int64_t row_power(int64_t i, int64_t j) { return i + j; }
 
 // Between the two transforms, either way and doubled. `x` has terms 0 to n / 2. With its mirror
 // image it gives the transforms of the even and the odd elements, which are then joined anew.
 static matrix rejoin(ir_builder *b, matrix x, int64_t n, bool is_inverse) {
   matrix mirror = complex_conjugate(b, upside_down(b, x));
-  matrix turn = root_table(b, ir_dtype(x.re), half_length(n), 1, n, row_power);
+  matrix turn = root_table(b, ir_dtype(x.re), half_length(n), 1, n, POWER_ROW);
   if (ir_failed(b)) return x;
   turn = (matrix){turn.im, is_inverse ? turn.re : ir_unary(b, OP_NEG, turn.re)};
   return mx_add(b, mx_add(b, x, mirror), mx_multiply(b, mx_subtract(b, x, mirror), turn));

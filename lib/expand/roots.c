@@ -70,7 +70,7 @@ static void store(xrt_dtype dtype, void *data, int64_t i, long double x) {
 typedef struct root_layout {
   xrt_dtype dtype;
   int64_t rows, columns, order;
-  root_power *power;
+  root_power power;
   const char *re, *im;
 } root_layout;
 
@@ -84,7 +84,8 @@ static void fill_table(arena scratch, const root_layout *t, char *re, char *im) 
   root_cache cache = open_cache(&scratch, t->order);
   for (int64_t i = 0; i < t->rows; i++) {
     for (int64_t j = 0; j < t->columns; j++) {
-      root r = cached_root(&cache, t->power(i, j));
+      int64_t factor = t->power == POWER_ROW ? 1 : t->power == POWER_SQUARE ? i : j;
+      root r = cached_root(&cache, i * factor);
       store(t->dtype, re, i * t->columns + j, r.re);
       store(t->dtype, im, i * t->columns + j, r.im);
     }
@@ -92,17 +93,16 @@ static void fill_table(arena scratch, const root_layout *t, char *re, char *im) 
   arena_free(&scratch);
 }
 
-// NULL after an error.
+// NULL if it is too large, or after an error.
 static const root_layout *find_table(ir_builder *b, root_layout wanted) {
   ir_graph *g = b->graph;
   uint64_t hash = hash_mix((uint64_t)wanted.rows, (uint64_t)wanted.order);
   const root_layout *known = table_find(&g->root_tables, hash, same_layout, &wanted);
   if (known) return known;
   int64_t bytes = wanted.rows * wanted.columns * dtype_of(wanted.dtype)->bytes;
+  if (ir_failed(b) || g->root_bytes + 2 * bytes > IR_MAX_TABLE_BYTES) return NULL;
   g->root_bytes += 2 * bytes;
-  if (g->root_bytes > IR_MAX_TABLE_BYTES)
-    ir_fail(b, XRT_UNSUPPORTED, "the program's transforms need more than 4 GiB of tables");
-  char *data = ir_failed(b) ? NULL : arena_try_alloc(&g->arena, 2 * (size_t)bytes);
+  char *data = arena_try_alloc(&g->arena, 2 * (size_t)bytes);
   if (!data) {
     ir_fail(b, XRT_OUT_OF_MEMORY, "no memory for its tables");
     return NULL;
@@ -115,11 +115,26 @@ static const root_layout *find_table(ir_builder *b, root_layout wanted) {
   return known;
 }
 
+// The angle is brought within half a turn in integers, which keeps its error below 2^-50.
+static matrix computed_table(ir_builder *b, const root_layout *t, const ir_sizes *dims) {
+  const ir_type *type = ir_tensor(b, XRT_I64, dims);
+  const ir_node *k = ir_iota(b, type, ROWS);
+  if (t->power != POWER_ROW)
+    k = mx_op(b, OP_MUL, k, t->power == POWER_SQUARE ? k : ir_iota(b, type, COLUMNS));
+  int64_t half = t->order / 2;
+  k = mx_op_number(b, OP_REM, mx_op_number(b, OP_ADD, k, (double)half), (double)t->order);
+  k = ir_convert(b, mx_op_number(b, OP_SUB, k, (double)half), XRT_F64);
+  const ir_node *radians = mx_op_number(b, OP_MUL, k, (double)(-2 * M_PIl / (long double)t->order));
+  matrix roots = {ir_unary(b, OP_COS, radians), ir_unary(b, OP_SIN, radians)};
+  return mx_stored(b, mx_convert(b, roots, t->dtype));
+}
+
 matrix root_table(ir_builder *b, xrt_dtype dtype, int64_t rows, int64_t columns, int64_t order,
-                  root_power *power) {
-  const root_layout *t = find_table(b, (root_layout){dtype, rows, columns, order, .power = power});
-  if (!t) return complex_from_real(b->poison);
+                  root_power power) {
+  root_layout wanted = {dtype, rows, columns, order, .power = power};
   ir_sizes dims = {3, {ir_int(b, 1), ir_int(b, rows), ir_int(b, columns)}};
+  const root_layout *t = find_table(b, wanted);
+  if (!t) return computed_table(b, &wanted, &dims);
   const ir_type *type = ir_tensor(b, dtype, &dims);
   return (matrix){ir_constant(b, type, t->re), ir_constant(b, type, t->im)};
 }

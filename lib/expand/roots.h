@@ -9,11 +9,10 @@ typedef struct root {
 
 root root_of_unity(int64_t k, int64_t order);
 
-// Element (i, j) of a table is the root of this power.
-typedef int64_t root_power(int64_t i, int64_t j);
+// Element (i, j) of a table is the root of the power i, i * i or i * j.
+typedef enum root_power { POWER_ROW, POWER_SQUARE, POWER_PRODUCT } root_power;
 
-static inline int64_t product_power(int64_t i, int64_t j) { return i * j; }
-
-// A constant [1, rows, columns] of f32 or f64.
+// [1, rows, columns] of f32 or f64. It is a constant while the program's tables stay within
+// IR_MAX_TABLE_BYTES. After that it is computed, in f64.
 matrix root_table(ir_builder *b, xrt_dtype dtype, int64_t rows, int64_t columns, int64_t order,
-                  root_power *power);
+                  root_power power);

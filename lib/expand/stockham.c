@@ -75,12 +75,12 @@ static matrix parts_of(ir_builder *b, const ir_node *x, const expr *outer, const
 
 // [1, radix, done]
 static matrix twiddles(ir_builder *b, const pass *p, xrt_dtype dtype) {
-  return root_table(b, dtype, p->radix, p->done, p->done * p->radix, product_power);
+  return root_table(b, dtype, p->radix, p->done, p->done * p->radix, POWER_PRODUCT);
 }
 
 // The real matrix that takes a row of real parts, and then any imaginary ones, to its transform.
 static const ir_node *radix_matrix(ir_builder *b, matrix x, int64_t radix) {
-  matrix f = complex_promote(b, root_table(b, ir_dtype(x.re), radix, radix, radix, product_power));
+  matrix f = complex_promote(b, root_table(b, ir_dtype(x.re), radix, radix, radix, POWER_PRODUCT));
   f = mx_reshape(b, f, (ir_sizes){2, {ir_int(b, radix), ir_int(b, radix)}});
   const ir_node *top = mx_join(b, f.re, f.im, 1);
   return x.im ? mx_join(b, top, mx_join(b, ir_unary(b, OP_NEG, f.im), f.re, 1), 0) : top;
