@@ -20,17 +20,21 @@ bool ir_sharding_fits(ir_builder *b, const ir_sharding *s, int rank) {
 
 void ir_note_sharding(ir_graph *g, const ir_node *n, const ir_sharding *s, ir_location location) {
   if (!s) return;
-  ir_sharding_note *last = NULL;
-  for (ir_sharding_note *note = table_get(&g->shardings, n->id); note; note = note->next) {
-    if (strcmp(note->sharding->spelling, s->spelling) == 0) return;
-    last = note;
+  ir_sharding_note *first = table_get(&g->shardings, n->id), **end = &first, *note = NULL;
+  int others = 0;
+  while (*end) {
+    if (strcmp((*end)->sharding->spelling, s->spelling) == 0) {
+      note = *end;
+      *end = note->next;
+    } else {
+      end = &(*end)->next;
+      others++;
+    }
   }
-  ir_sharding_note *note = arena_new(&g->arena, ir_sharding_note, 1);
-  *note = (ir_sharding_note){s, location, NULL};
-  if (last)
-    last->next = note;
-  else
-    table_put(&g->shardings, n->id, note);
+  if (!note) note = arena_copy(&g->arena, &(ir_sharding_note){s, location, NULL}, sizeof *note);
+  note->next = NULL;
+  *end = note;
+  table_put(&g->shardings, n->id, others < IR_MAX_SHARDINGS ? first : first->next);
 }
 
 const ir_sharding_note *ir_sharding_notes(const ir_graph *g, const ir_node *n) {

@@ -74,7 +74,7 @@ const ir_sharding *ir_sharding_part(ir_builder *b, const ir_sharding *s, size_t 
 // Whether it suits a tensor of that rank. If not, the builder fails.
 bool ir_sharding_fits(ir_builder *b, const ir_sharding *s, int rank);
 // Notes it on a tensor, unchecked. Dimensions of `n` that it lacks, as that of complex parts, are
-// not split.
+// not split. It becomes the last note, even if it was noted before.
 void ir_note_sharding(ir_graph *g, const ir_node *n, const ir_sharding *s, ir_location location);
 // Gives `to` the notes of `from` as well.
 void ir_copy_shardings(ir_graph *g, const ir_node *from, const ir_node *to);
