@@ -76,6 +76,11 @@ const ir_region *use_region(call *c, size_t index, bool is_shared) {
     ir_fail(c->b, XRT_INVALID_PROGRAM, "expected a region that was made here, got an outer one");
   if (s->is_taken || (s->is_used && !is_shared))
     ir_fail(c->b, XRT_INVALID_PROGRAM, "a region of a loop or a branch can be used only once");
+  if (s->is_used) c->g->repeated += s->size;
+  if (graph_unfolded_size(c->g) > IR_MAX_NODES)
+    ir_fail(c->b, XRT_UNSUPPORTED,
+            "with a copy of a region for each use, the program needs more than %d nodes",
+            IR_MAX_NODES);
   s->is_used = true;
   s->is_taken = !is_shared;
   return s->region;

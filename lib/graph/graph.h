@@ -36,6 +36,7 @@ typedef struct graph_scope {
   struct graph_scope *outer;
   ir_region *region;
   tensors results;
+  size_t start, size; // in the count of graph_unfolded_size
   bool is_closed;
   bool is_used, is_taken; // by any op, and by one that does not share it
 } graph_scope;
@@ -57,6 +58,7 @@ struct xrt_graph {
   arena *arena; // for the record
   import_options options;
   table ops, names, descriptions;
+  size_t repeated; // nodes that regions stand for when they are used again
   sizes_reader sizes;
   symbol_merger symbols;
   VEC(xrt_node *) record, results;
@@ -66,6 +68,11 @@ struct xrt_graph {
   uint32_t late_sizes_named;
   bool is_finished;
 };
+
+// The nodes so far, if each use of a region had a copy of it.
+static inline size_t graph_unfolded_size(const xrt_graph *g) {
+  return g->b.graph->nodes.n + g->repeated;
+}
 
 // graph.c
 

@@ -4,6 +4,7 @@
 static void region_begin(call *c) {
   graph_scope *inner = arena_new(c->g->arena, graph_scope, 1);
   *inner = (graph_scope){.outer = c->g->scope, .region = ir_open(c->b)};
+  inner->start = graph_unfolded_size(c->g);
   c->g->scope = inner;
 }
 
@@ -16,6 +17,7 @@ static void region_end(call *c) {
   ir_nodes results = flatten(c, c->in, c->n_in);
   ir_close(c->b, results.at, results.n);
   inner->results = (tensors){c->in, c->n_in, c->n_in};
+  inner->size = graph_unfolded_size(c->g) - inner->start;
   inner->is_closed = true;
   c->node->body = inner;
   c->g->scope = inner->outer;
