@@ -307,9 +307,36 @@ static void a_limit_on_addresses_gives_an_error(void **state) {
   assert_in_range(enough >> 20, 1, 400);
 }
 
+// 600 folds share a region of 6,000 nodes, so lowering takes far more than the graph foretells.
+static void a_pass_that_multiplies_stops_when_memory_runs_out(void **state) {
+  (void)state;
+  if (UNDER_ASAN) skip();
+  enum { LEAVES = 2048, FOLDS = 600 };
+  xrt_graph *g;
+  assert_ok(xrt_graph_create("folds", &g));
+  xrt_node *x = xrt_parameter(g, XRT_I64, "8"), *sum = xrt_parameter(g, XRT_I64, "");
+  xrt_region_begin(g);
+  xrt_node *tree[2 * LEAVES], *a = xrt_parameter(g, XRT_I64, ""),
+                              *b = xrt_parameter(g, XRT_I64, "");
+  for (int64_t i = 0; i < LEAVES; i++)
+    tree[LEAVES + i] =
+        xrt_binary(g, "xor", i ? b : a, xrt_constant(g, XRT_I64, "", &i, sizeof i), NULL);
+  for (size_t i = LEAVES - 1; i > 0; i--)
+    tree[i] = xrt_binary(g, "subtract", tree[2 * i], tree[2 * i + 1], NULL);
+  xrt_node *region = xrt_region_end(g, &tree[1], 1);
+  for (int i = 0; i < FOLDS; i++) sum = xrt_op(g, "reduce", (xrt_node *[]){x, sum, region}, 3, "");
+  assert_ok(xrt_graph_finish(g, &sum, 1));
+  char *json;
+  assert_ok(xrt_graph_write(g, XRT_GRAPH_JSON, &json));
+  assert_int_equal(compile_within(320 << 20, json, strlen(json)), XRT_OUT_OF_MEMORY);
+  xrt_text_release(json);
+  xrt_graph_release(g);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_limit_on_addresses_gives_an_error), // while the heap has nothing spare
+      cmocka_unit_test(a_pass_that_multiplies_stops_when_memory_runs_out),
       CPU_TEST(the_process_is_left_as_it_was),
       CPU_TEST(rounding_and_traps_are_the_hosts_own),
       CPU_TEST(a_decimal_comma_changes_nothing),

@@ -1,11 +1,14 @@
 // The limits of base/limits.h: what is at one is taken, on a small stack, and what is past it is
 // refused by name. A short program that would unfold into a huge one is refused, or stays small.
+#include "api/compile.h"
 #include "base/limits.h"
 #include "base/sanitizer.h"
 #include "base/tape.h"
 #include "graph/read.h"
+#include "ir/sharding.h"
 #include "public.h"
 
+#include <math.h>
 #include <pthread.h>
 #include <sys/mman.h>
 
@@ -427,6 +430,140 @@ static void constants_that_double_are_left_to_the_call(void **state) {
   assert_non_null(strstr(each_call, "[over 16777216]"));
 }
 
+static void many_steps_on_constants_share_one_budget(void **state) {
+  rig *r = *state;
+  text t = {.arena = &r->arena};
+  for (int i = 1; i <= 10; i++)
+    text_add(&t,
+             ",{\"id\":\"i%d\",\"op\":\"iota\",\"shape\":[%d]},"
+             "{\"id\":%d,\"op\":\"sum\",\"in\":[\"i%d\"]}",
+             i, 1000000000 + i, i, i);
+  const char *description = "";
+  const char *program = arena_format(
+      &r->arena, GRAPH("{\"op\":\"size\",\"value\":0}%s", "1,2,3,4,5,6,7,8,9,10"), t.at);
+  assert_ok(describe(r, program, &description));
+  const char *prepared = strstr(description, "[over 1000000001]");
+  const char *each_call = strstr(description, "each call:");
+  assert_true(prepared && each_call && prepared < each_call);
+  assert_null(strstr(each_call, "[over 1000000001]"));
+  size_t before = (size_t)(each_call - description);
+  assert_null(strstr(arena_format(&r->arena, "%.*s", (int)before, description), "1000000005"));
+}
+
+// Regions on scalars
+
+#define PARAMETER(id, shape)                                                                       \
+  "{\"id\":\"" id "\",\"op\":\"parameter\",\"dtype\":\"int64\",\"shape\":[" shape "]},"
+#define BEGIN "{\"op\":\"region_begin\"},"
+
+// Folds an iota by a region that adds up 2^`levels` elements, by halves. It reads `kept` of them.
+static const char *fold_by_halves(rig *r, int levels, int kept) {
+  text t = {.arena = &r->arena};
+  text_add(&t,
+           "{\"id\":\"x\",\"op\":\"iota\",\"shape\":[1000]},{\"id\":\"z\",\"op\":\"size\","
+           "\"value\":0}," BEGIN PARAMETER("a", "")
+               PARAMETER("b", "") "{\"id\":\"i\",\"op\":\"iota\",\"shape\":[%d]},"
+                                  "{\"id\":%d,\"op\":\"add\",\"in\":[\"i\",\"a\"]},",
+           1 << levels, kept);
+  for (int i = kept - 1; i >= 0; i--)
+    text_add(&t,
+             "{\"id\":\"l%d\",\"op\":\"slice\",\"in\":[%d],\"shape\":[%d]},"
+             "{\"id\":\"h%d\",\"op\":\"slice\",\"in\":[%d],\"shape\":[%d],\"starts\":%d},"
+             "{\"id\":%d,\"op\":\"add\",\"in\":[\"l%d\",\"h%d\"]},",
+             i, i + 1, 1 << i, i, i + 1, 1 << i, 1 << i, i, i, i);
+  return arena_format(&r->arena,
+                      GRAPH("%s{\"id\":\"s\",\"op\":\"reshape\",\"in\":[0],\"shape\":[]},"
+                            "{\"id\":\"r\",\"op\":\"region_end\",\"in\":[\"s\"]},"
+                            "{\"id\":\"y\",\"op\":\"reduce\",\"in\":[\"x\",\"z\",\"r\"]}",
+                            "\"y\""),
+                      t.at);
+}
+
+static void tensors_in_a_region_do_not_unfold(void **state) {
+  rig *r = *state;
+  assert_taken(r, fold_by_halves(r, 8, 8));
+  assert_taken(r, fold_by_halves(r, 26, 1)); // the folder would write them all, for each step
+  assert_past(r, fold_by_halves(r, 30, 30), "may compute 16384 elements");
+}
+
+static void a_region_counts_once_for_each_use(void **state) {
+  rig *r = *state;
+  enum { DEPTH = 40 };
+  text t = {.arena = &r->arena};
+  for (int i = 0; i <= DEPTH; i++)
+    text_add(&t, "%s" PARAMETER("a%d", "") PARAMETER("b%d", ""), i ? BEGIN : "", i, i);
+  text_add(&t, "{\"id\":%d,\"op\":\"subtract\",\"in\":[\"a%d\",\"b%d\"]}", DEPTH, DEPTH, DEPTH);
+  for (int i = DEPTH - 1; i >= 0; i--)
+    text_add(&t,
+             ",{\"id\":\"r%d\",\"op\":\"region_end\",\"in\":[%d]},"
+             "{\"id\":\"h%d\",\"op\":\"reduce\",\"in\":[\"a%d\",\"b%d\",\"r%d\"]},"
+             "{\"id\":%d,\"op\":\"reduce\",\"in\":[\"a%d\",\"h%d\",\"r%d\"]}",
+             i, i + 1, i, i, i, i, i, i, i, i);
+  assert_error(import(arena_format(&r->arena, GRAPH("%s", "0"), t.at), NULL, &(size_t){0}),
+               XRT_UNSUPPORTED, "for each use", "more than 4194304 nodes");
+}
+
+static const char *sort_program(rig *r, const char *length, size_t operands) {
+  return arena_format(
+      &r->arena,
+      GRAPH(PARAMETER("x", "%s") "{\"id\":0,\"op\":\"sort\",\"in\":[%s\"x\"]},"
+                                 "{\"id\":1,\"op\":\"result\",\"in\":[0],\"index\":1}",
+            "1"),
+      length, repeated(r, "\"x\",", operands - 1));
+}
+
+static void a_sort_may_be_long_but_not_wide(void **state) {
+  rig *r = *state;
+  xrt_executable_release(compile_text(r->client, sort_program(r, "8589934592", 2), NULL));
+  assert_taken(r, sort_program(r, "8", REGION_MAX_OPERANDS));
+  assert_past(r, sort_program(r, "8", REGION_MAX_OPERANDS + 1), "may serve 1024 operands");
+}
+
+// Each piece asks for the scalar before under a condition of its own.
+static void a_scalar_is_made_once_under_any_conditions(void **state) {
+  rig *r = *state;
+  text t = {.arena = &r->arena};
+  for (int i = 1; i <= 30; i++)
+    text_add(&t,
+             ",{\"id\":\"b%d\",\"op\":\"broadcast_to\",\"in\":[%d],\"shape\":[2]},"
+             "{\"id\":\"c%d\",\"op\":\"concatenate\",\"in\":[\"b%d\",\"b%d\",\"b%d\"]},"
+             "{\"id\":%d,\"op\":\"slice\",\"in\":[\"c%d\"],\"starts\":\"mod(n,6)\",\"shape\":[1]}",
+             i, i - 1, i, i, i, i, i, i);
+  const char *program =
+      arena_format(&r->arena,
+                   GRAPH("{\"op\":\"parameter\",\"dtype\":\"int8\",\"shape\":[\"n\",\"m\"]},"
+                         "{\"id\":\"n\",\"op\":\"size\",\"value\":\"n\"},"
+                         "{\"id\":0,\"op\":\"reshape\",\"in\":[\"n\"],\"shape\":[1]}%s",
+                         "30"),
+                   t.at);
+  int64_t n = 0;
+  assert_ok(call_with_sizes(r, program, 9, &n));
+  assert_int_equal(n, 9);
+}
+
+static void a_value_keeps_its_last_shardings(void **state) {
+  rig *r = *state;
+  ir_graph g;
+  ir_builder b;
+  ir_graph_init(&g, NULL, "program");
+  ir_builder_init(&b, &g);
+  const ir_node *x = ir_parameter(&b, ir_scalar_type(&b, XRT_F32));
+  static const int again[] = {90, 99, 90};
+  for (size_t i = 0; i < 100 + COUNT(again); i++) {
+    int device = i < 100 ? (int)i : again[i - 100];
+    const ir_sharding *s =
+        ir_sharding_parse(&b, arena_format(&r->arena, "{maximal device=%d}", device));
+    ir_note_sharding(&g, x, s, b.location);
+    assert_string_equal(ir_sharding_of(&g, x)->spelling, s->spelling);
+  }
+  int count = 0;
+  for (const ir_sharding_note *note = ir_sharding_notes(&g, x); note; note = note->next) count++;
+  assert_int_equal(count, IR_MAX_SHARDINGS);
+  ir_graph_free(&g);
+}
+
+// Expansions
+
 static const char *transforms(rig *r, int64_t length, int count) {
   text t = {.arena = &r->arena};
   for (int i = 0; i < count; i++) text_add(&t, ",{\"id\":%d,\"op\":\"fft\",\"in\":[%d]}", i + 1, i);
@@ -436,15 +573,41 @@ static const char *transforms(rig *r, int64_t length, int count) {
       (long long)length, t.at, count);
 }
 
-static void fill_with_tables(ir_graph *g) { g->root_bytes = IR_MAX_TABLE_BYTES - 1000; }
-
 static void transforms_share_their_tables(void **state) {
   rig *r = *state;
   size_t one = bytes_of_graph(transforms(r, 1 << 18, 1));
   assert_in_range(bytes_of_graph(transforms(r, 1 << 18, 4)), one, one + (3 << 20));
   assert_past(r, transforms(r, FOURIER_MAX_LENGTH + 1, 1), "from 0 to 2^26");
-  assert_error(import(transforms(r, 4096, 1), fill_with_tables, &one), XRT_UNSUPPORTED,
-               "more than 4 GiB of tables");
+  assert_in_range(bytes_of_graph(transforms(r, FOURIER_MAX_LENGTH - 5, 1)), 1, IR_MAX_TABLE_BYTES);
+}
+
+// A length of twice a large prime needs a table of each kind.
+static void tables_past_the_limit_are_computed(void **state) {
+  rig *r = *state;
+  enum { N = 2 * 67 };
+  static const char program[] =
+      GRAPH("{\"id\":0,\"op\":\"parameter\",\"dtype\":\"float64\",\"shape\":[134]},"
+            "{\"id\":1,\"op\":\"rfft\",\"in\":[0]}",
+            "1");
+  ir_graph g;
+  ir_graph_init(&g, NULL, "program");
+  g.root_bytes = IR_MAX_TABLE_BYTES;
+  assert_ok(read_any_program(&g, program, strlen(program), NULL));
+  assert_int_equal(g.root_tables.n, 0);
+  xrt_executable *e;
+  assert_ok(compile_graph(r->client, &g, NULL, &e));
+  xrt_buffer *x = new_buffer(r->client, XRT_F64, SHAPE(N)), *y = NULL;
+  double *in = xrt_buffer_data(x);
+  for (int i = 0; i < N; i++) in[i] = i == 5;
+  assert_ok(xrt_execute(e, &x, 1, &y, 1, NULL));
+  const double(*out)[2] = xrt_buffer_data(y);
+  for (int k = 0; k <= N / 2; k++) {
+    double angle = -2 * M_PI * (5 * k % N) / N;
+    assert_true(hypot(out[k][0] - cos(angle), out[k][1] - sin(angle)) < 1e-14);
+  }
+  release_all((xrt_buffer *[]){x, y}, 2);
+  xrt_executable_release(e);
+  ir_graph_free(&g);
 }
 
 static void huge_linear_algebra_stays_small(void **state) {
@@ -497,7 +660,14 @@ int main(void) {
       cmocka_unit_test(a_sharding_over_a_million_devices_stays_small),
       cmocka_unit_test(huge_work_on_constants_is_left_to_the_call),
       cmocka_unit_test(constants_that_double_are_left_to_the_call),
+      cmocka_unit_test(many_steps_on_constants_share_one_budget),
+      cmocka_unit_test(tensors_in_a_region_do_not_unfold),
+      cmocka_unit_test(a_region_counts_once_for_each_use),
+      cmocka_unit_test(a_sort_may_be_long_but_not_wide),
+      cmocka_unit_test(a_scalar_is_made_once_under_any_conditions),
+      cmocka_unit_test(a_value_keeps_its_last_shardings),
       cmocka_unit_test(transforms_share_their_tables),
+      cmocka_unit_test(tables_past_the_limit_are_computed),
       cmocka_unit_test(huge_linear_algebra_stays_small),
   };
   return cmocka_run_group_tests(tests, set_up, tear_down);

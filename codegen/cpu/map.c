@@ -193,9 +193,9 @@ static void place_packing(mapper *m, stage *pack, const stage *product, int dept
   const expr *when = pack->map.when;
   map_loops(pack, m->target);
   pack->map.when = when;
-  if (plan_can_prepare(pack) && (m->in_setup || setup_can_afford(m->plan, pack))) {
-    plan_prepare(m->plan, pack);
-    return;
+  if (plan_can_prepare(pack)) {
+    if (m->in_setup) plan_prepare(m->plan, pack);
+    if (m->in_setup || setup_admit(m->plan, (stage_list){&pack, 1, 1})) return;
   }
   int needed = shallowest;
   access_list accesses = stage_accesses(pack);
@@ -239,7 +239,7 @@ static void map_block(mapper *m, plan_block *block, int depth, int shallowest) {
     if (step->kind == PLAN_CHECK || step->kind == PLAN_DEFINE) shallowest = depth;
     bool loops = step->kind == PLAN_LOOP;
     vec_each (inner, step->blocks) map_block(m, inner, depth + loops, loops ? shallowest : depth);
-    if (step->kernel) map_kernel(m, step->kernel, depth, shallowest);
+    if (step->kernel && !plan_is_starved(m->plan)) map_kernel(m, step->kernel, depth, shallowest);
     vec_push(m->plan->arena, block, *step);
   }
   m->blocks[depth] = enclosing;

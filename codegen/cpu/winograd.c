@@ -284,7 +284,7 @@ static void rewrite_block(plan *p, plan_block *block, void *context) {
   vec_each (step, old) {
     convolution c = {.plan = p};
     if (step->kernel && step->kernel->stages.n == 1) c.stage = step->kernel->stages.at[0];
-    if (c.stage && recognise(&c)) {
+    if (c.stage && !plan_is_starved(p) && recognise(&c)) {
       c.loop_depth = c.stage->stores.at[0].tensor->loop_depth;
       add_stages(&c, block);
     } else {

@@ -8,6 +8,7 @@ tensor *plan_add_tensor(plan *p, tensor prototype) {
   prototype.id = (uint32_t)p->tensors.n;
   tensor *t = arena_copy(p->arena, &prototype, sizeof prototype);
   vec_push(p->arena, &p->tensors, t);
+  if (t->kind == TENSOR_CONSTANT) p->constant_bytes += (double)tensor_bytes(t)->value;
   return t;
 }
 

@@ -43,7 +43,8 @@ typedef struct plan {
   arena *arena;
   value_pool values;
   tensor_list tensors;
-  stage_list setup; // run once, in order, to compute the prepared tensors
+  stage_list setup;                  // run once, in order, to compute the prepared tensors
+  double constant_bytes, setup_cost; // see setup_budget.c
   plan_block steps;
   ir_nodes assertions;    // in the order of their flags
   VEC(tensor_list) slots; // temporaries that are never alive together share one
@@ -51,6 +52,10 @@ typedef struct plan {
 
 // The plan lives in the graph's arena.
 void plan_init(plan *p, ir_graph *g);
+// Whether memory has run out. A pass that can multiply the plan's size must then stop doing so.
+static inline bool plan_is_starved(const plan *p) {
+  return p->arena->reserve && p->arena->reserve->tapped;
+}
 tensor *plan_add_tensor(plan *p, tensor prototype);
 plan_step plan_launch(plan *p, stage_list stages);
 // Appends the launch of one stage.

@@ -1,9 +1,13 @@
 #include "kernel/setup_budget.h"
 
+#include "kernel/cost.h"
+
 enum {
   FREE_BYTES = 1 << 18, // a program is taken to have this many, besides its constants
   GROWTH = 256,         // widening a weight and padding it to a panel stays within this
   POINTS_PER_BYTE = 16,
+  PLAIN_POINT = 8,   // instructions, as of a product; a dearer point counts as several
+  LARGEST_STEPS = 4, // the whole setup may cost as much as this many
 };
 
 static double static_points(const ir_sizes *axes) {
@@ -14,7 +18,8 @@ static double static_points(const ir_sizes *axes) {
 
 // The fewest bytes of constants that would justify it.
 static double bytes_needed(const stage *s) {
-  double most = static_points(&s->axes) * static_points(&s->inner) / POINTS_PER_BYTE;
+  double weight = (double)ceil_divide(cost_of_values(stage_values(s)), PLAIN_POINT);
+  double most = static_points(&s->axes) * static_points(&s->inner) * weight / POINTS_PER_BYTE;
   vec_each (store, s->stores) {
     double written = (double)tensor_bytes(store->tensor)->value;
     if (written > most) most = written;
@@ -22,10 +27,15 @@ static double bytes_needed(const stage *s) {
   return most / GROWTH;
 }
 
-bool setup_can_afford(const plan *p, const stage *s) {
-  double lacking = bytes_needed(s) - FREE_BYTES;
-  for (size_t i = 0; i < p->tensors.n && lacking > 0; i++)
-    if (p->tensors.at[i]->kind == TENSOR_CONSTANT)
-      lacking -= (double)tensor_bytes(p->tensors.at[i])->value;
-  return lacking <= 0;
+bool setup_admit(plan *p, stage_list stages) {
+  double allowed = FREE_BYTES + p->constant_bytes, total = p->setup_cost;
+  vec_each (s, stages) {
+    double needed = bytes_needed(*s);
+    if (needed > allowed) return false;
+    total += needed;
+  }
+  if (total > LARGEST_STEPS * allowed) return false;
+  p->setup_cost = total;
+  vec_each (s, stages) plan_prepare(p, *s);
+  return true;
 }

@@ -4,5 +4,6 @@
 
 #include "kernel/plan.h"
 
-// Whether a stage that could be prepared is in proportion to the program's own constants.
-bool setup_can_afford(const plan *p, const stage *s);
+// Moves to the setup stages that could be prepared, if each of them, and the setup as a whole, is
+// in proportion to the program's own constants. It takes all or none.
+bool setup_admit(plan *p, stage_list stages);

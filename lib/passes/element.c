@@ -257,6 +257,10 @@ static const value *fold_monoid(stage_builder *b, const ir_node *n, ir_op op,
 
 void apply_region(stage_builder *b, const ir_region *region, const value *const *arguments,
                   const value **results) {
+  if (region->parameters.n / 2 > REGION_MAX_OPERANDS)
+    refuse(b, region->results.at[0],
+           arena_format(scratch_of(b), "a region on scalars may serve %d operands at most",
+                        REGION_MAX_OPERANDS));
   for (size_t i = 0; i < region->parameters.n; i++)
     table_put(&b->arguments, region->parameters.at[i]->id, arguments[i]);
   for (size_t i = 0; i < region->results.n; i++) {
@@ -333,7 +337,13 @@ static const value *dispatch(stage_builder *b, const ir_node *n, const ir_sizes 
 
 const value *compute_element(stage_builder *b, const ir_node *n, const ir_sizes *index,
                              const value *guard) {
-  if (b->gave_up || (b->inlined && b->size > MOST_INLINED)) return give_up(b, n);
+  const lowering *l = b->lowering;
+  if (b->gave_up || l->error || plan_is_starved(l->plan) || (b->inlined && b->size > MOST_INLINED))
+    return give_up(b, n);
+  if (l->fusion.nodes[n->id].in_scalar_region && ++b->in_region > REGION_MAX_ELEMENTS)
+    return refuse(b, n,
+                  arena_format(scratch_of(b), "a region on scalars may compute %d elements at most",
+                               REGION_MAX_ELEMENTS));
   if (b->depth == DEEPEST) return refuse(b, n, "a region on scalars may be 128 ops deep at most");
   b->size += max_i64(op_info(n->op)->cost, 1);
   b->depth++;
@@ -360,7 +370,8 @@ const value *element(stage_builder *b, const ir_node *n, const ir_sizes *index,
   if (argument) return argument;
   known_element *e = arena_new(scratch_of(b), known_element, 1);
   e->node = n;
-  e->guard = guard && !value_is(guard, true) ? guard : NULL;
+  // A sole element is never out of range. Fusion counts on its being made once, whoever asks.
+  e->guard = guard && !value_is(guard, true) && !expr_is(n->type->count, 1) ? guard : NULL;
   e->index.n = ir_rank(n);
   uint64_t hash = hash_mix(n->id, (uintptr_t)e->guard);
   for (int k = 0; k < e->index.n; k++) {

@@ -197,7 +197,7 @@ static bool is_for_setup(const site *s, const ir_node *n) {
   if (n->op == OP_SCATTER || n->op == OP_UPDATE_SLICE) return false;
   int64_t room = 4096;
   vec_each (st, s->stages) {
-    if (!plan_can_prepare(*st) || !setup_can_afford(s->plan, *st)) return false;
+    if (!plan_can_prepare(*st)) return false;
     tensor_list tensors = stage_tensors(*st);
     vec_each (t, tensors)
       if (tensor_is_fixed(*t)) room += 2 * tensor_bytes(*t)->value;
@@ -221,9 +221,7 @@ void lower_to_stages(lowering *l, const ir_node *n, plan_block *block) {
   case OP_UPDATE_SLICE: lower_scatter(&s, n); break;
   default: (l->fusion.nodes[n->id].next_slice ? lower_slices : lower_map)(&s, n);
   }
-  if (is_for_setup(&s, n))
-    vec_each (st, s.stages) plan_prepare(l->plan, *st);
-  else if (s.stages.n)
+  if (s.stages.n && !(is_for_setup(&s, n) && setup_admit(l->plan, s.stages)))
     add_step(l, block, plan_launch(l->plan, s.stages));
   arena_free(&s.scratch);
 }

@@ -151,6 +151,7 @@ static stage *reshape_axes(plan *p, stage *s) {
 }
 
 static stage_list shape_stages(plan *p, stage_list stages) {
+  if (plan_is_starved(p)) return stages;
   stage_list pieces = {0};
   vec_each (s, stages) cut(p, *s, &(int){MOST_PIECES - 1}, &pieces);
   vec_each (s, pieces) *s = reshape_axes(p, *s);

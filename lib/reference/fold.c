@@ -42,7 +42,8 @@ static bool is_admitted(const ir_node *n, const ir_region *region) {
   if (n->op == OP_CONSTANT) return true;
   if (n->op == OP_PARAMETER) return region && n->home == region;
   bool is_plain = n->op == OP_IOTA || op_is(n->op, region ? VIEW | ELEMENTWISE : VIEW);
-  return is_plain && is_static(n) && n->type->count->value <= MAX_VIEW_ELEMENTS;
+  // A region runs again for each element.
+  return is_plain && is_static(n) && n->type->count->value <= (region ? 1 : MAX_VIEW_ELEMENTS);
 }
 
 static bool append(cone *c, const ir_node *n) {
