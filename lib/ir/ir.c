@@ -13,7 +13,8 @@ void ir_graph_init(ir_graph *g, reserve *r, const char *name) {
 const char *ir_location_string(arena *a, const ir_graph *g, ir_location location) {
   text t = {.arena = a};
   text_add(&t, "%s", g->name);
-  if (location.file) text_add(&t, ": %s", location.file);
+  // Each check has a copy, and one op may make thousands.
+  if (location.file) text_add(&t, ": %.1000s", location.file);
   if (location.line) text_add(&t, ":%d", location.line);
   if (location.line && location.column) text_add(&t, ":%d", location.column);
   if (location.op) text_add(&t, ": %s", location.op);
