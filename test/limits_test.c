@@ -49,12 +49,12 @@ static const char *with_attribute(rig *r, const char *before, const char *attrib
       r, before, arena_format(&r->arena, "%%y = stablehlo.negate %%x {a = %s} : " F32, attribute));
 }
 
-static const char *with_configuration(rig *r, const char *before, const char *value) {
+static const char *with_configuration(rig *r, const char *before, const char *setting) {
   return scalar_program(r, before,
                         arena_format(&r->arena,
                                      "%%y = stablehlo.custom_call @f(%%x) {backend_config = "
                                      "{a = %s}} : (" F32 ") -> " F32,
-                                     value));
+                                     setting));
 }
 
 // Each of `depth` functions calls the next once or twice, and the last holds `leaf`.
@@ -486,6 +486,29 @@ static void tensors_in_a_region_do_not_unfold(void **state) {
   assert_past(r, fold_by_halves(r, 30, 30), "may compute 16384 elements");
 }
 
+// A select for each piece, one under the other.
+static const char *fold_by_lookup(rig *r, size_t pieces) {
+  return arena_format(
+      &r->arena,
+      GRAPH(PARAMETER("x", "8") PARAMETER("z", "") BEGIN PARAMETER("a", "")
+                PARAMETER("b", "") "{\"id\":0,\"op\":\"reshape\",\"in\":[\"a\"],\"shape\":[1]},"
+                                   "{\"id\":1,\"op\":\"negate\",\"in\":[0]},"
+                                   "{\"id\":2,\"op\":\"concatenate\",\"in\":[%s0]},"
+                                   "{\"id\":3,\"op\":\"dynamic_slice\",\"in\":[2,\"b\"],\"axes\":["
+                                   "0],\"window\":[1]},"
+                                   "{\"id\":4,\"op\":\"reshape\",\"in\":[3],\"shape\":[]},"
+                                   "{\"id\":5,\"op\":\"region_end\",\"in\":[4]},"
+                                   "{\"id\":6,\"op\":\"reduce\",\"in\":[\"x\",\"z\",5]}",
+            "6"),
+      repeated(r, "0,1,", pieces / 2));
+}
+
+static void the_values_of_a_region_have_a_greatest_height(void **state) {
+  rig *r = *state;
+  assert_taken(r, fold_by_lookup(r, 1000));
+  assert_past(r, fold_by_lookup(r, 20000), "may chain 1024 ops and pieces");
+}
+
 static void a_region_counts_once_for_each_use(void **state) {
   rig *r = *state;
   enum { DEPTH = 40 };
@@ -539,6 +562,19 @@ static void a_scalar_is_made_once_under_any_conditions(void **state) {
   int64_t n = 0;
   assert_ok(call_with_sizes(r, program, 9, &n));
   assert_int_equal(n, 9);
+}
+
+static void checks_do_not_each_copy_a_long_label(void **state) {
+  rig *r = *state;
+  text t = {.arena = &r->arena}, in = {.arena = &r->arena};
+  for (int i = 0; i < 100; i++) {
+    text_add(&t, PARAMETER("x%d", "1,\"n%d\""), i, i);
+    text_add(&in, "%s\"x%d\"", i ? "," : "", i);
+  }
+  const char *program = arena_format(
+      &r->arena, GRAPH("%s{\"id\":0,\"op\":\"concatenate\",\"in\":[%s],\"label\":\"%s\"}", "0"),
+      t.at, in.at, repeated(r, "a", 1 << 20));
+  assert_in_range(bytes_of_graph(program), 1, 4 << 20);
 }
 
 static void a_value_keeps_its_last_shardings(void **state) {
@@ -662,9 +698,11 @@ int main(void) {
       cmocka_unit_test(constants_that_double_are_left_to_the_call),
       cmocka_unit_test(many_steps_on_constants_share_one_budget),
       cmocka_unit_test(tensors_in_a_region_do_not_unfold),
+      cmocka_unit_test(the_values_of_a_region_have_a_greatest_height),
       cmocka_unit_test(a_region_counts_once_for_each_use),
       cmocka_unit_test(a_sort_may_be_long_but_not_wide),
       cmocka_unit_test(a_scalar_is_made_once_under_any_conditions),
+      cmocka_unit_test(checks_do_not_each_copy_a_long_label),
       cmocka_unit_test(a_value_keeps_its_last_shardings),
       cmocka_unit_test(transforms_share_their_tables),
       cmocka_unit_test(tables_past_the_limit_are_computed),

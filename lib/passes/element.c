@@ -4,7 +4,9 @@
 #include "passes/views.h"
 
 // Fusion bounds the depth and the size of a stage, but not those of a region within it.
-enum { DEEPEST = 256, MOST_INLINED = 4000 };
+// An element's height is that of the values under it, which later walks follow by recursion. It can
+// pass the depth of this walk, which stops at what it has made before.
+enum { DEEPEST = 256, HIGHEST = 1024, MOST_INLINED = 4000 };
 
 static expr_pool *exprs(const stage_builder *b) { return &b->lowering->plan->graph->exprs; }
 static arena *scratch_of(const stage_builder *b) { return b->elements.arena; }
@@ -335,6 +337,11 @@ static const value *dispatch(stage_builder *b, const ir_node *n, const ir_sizes 
   return n->op == OP_DOT ? dot_element(b, n, index) : reduce_element(b, n->in[0], index);
 }
 
+// A concatenation is a chain of selects, and a start is clamped and bound.
+static int64_t own_height(const ir_node *n) {
+  return n->op == OP_CONCATENATE ? (int64_t)n->n_in : n->op == OP_GATHER ? 8 : 1;
+}
+
 const value *compute_element(stage_builder *b, const ir_node *n, const ir_sizes *index,
                              const value *guard) {
   const lowering *l = b->lowering;
@@ -350,12 +357,16 @@ const value *compute_element(stage_builder *b, const ir_node *n, const ir_sizes 
   const value *v = dispatch(b, n, index, guard);
   b->depth--;
   note_node(b, n);
+  b->height += own_height(n);
+  if (b->height > HIGHEST && (b->inlined || l->fusion.nodes[n->id].in_scalar_region))
+    return refuse(b, n, "a region on scalars may chain 1024 ops and pieces at most");
   return v;
 }
 
 typedef struct known_element {
   const ir_node *node;
   const value *guard, *value;
+  int64_t height;
   ir_sizes index;
 } known_element;
 
@@ -379,6 +390,8 @@ const value *element(stage_builder *b, const ir_node *n, const ir_sizes *index,
     hash = hash_mix(hash, (uintptr_t)e->index.at[k]);
   }
   const known_element *known = table_find(&b->elements, hash, same_element, e);
+  int64_t beside = b->height;
+  b->height = known ? max_i64(beside, known->height) : 0;
   if (known) return known->value;
   const fusion *f = &b->lowering->fusion;
   bool inlined = b->inlined && f->schedule.places[n->id] == b->inlined;
@@ -392,6 +405,8 @@ const value *element(stage_builder *b, const ir_node *n, const ir_sizes *index,
                           offset_of(exprs(b), &n->type->dims, &e->index), e->guard);
   else
     e->value = compute_element(b, n, &e->index, e->guard);
+  e->height = b->height;
+  b->height = max_i64(beside, e->height);
   table_insert(&b->elements, hash, e);
   return e->value;
 }

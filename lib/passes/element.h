@@ -13,8 +13,9 @@ struct stage_builder {
   table arguments; // by node id: the values of a scalar region's parameters
   table nodes;     // those in stage->nodes
   int depth;
-  int in_region; // the elements made so far of a scalar region's nodes
-  int64_t size;  // the elements made so far, each counted by its cost
+  int64_t height; // the greatest among the operands of the element that is being made
+  int in_region;  // the elements made so far of a scalar region's nodes
+  int64_t size;   // the elements made so far, each counted by its cost
 
   // If given, a region whose nodes are all computed in the stage, stored or not. What cannot be
   // is then no error: the builder gives up.
