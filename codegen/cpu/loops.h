@@ -20,6 +20,8 @@ range whole_range(body *b, const expr *axis);
 
 // Nested scalar loops over axes[first] to axes[end - 1].
 void for_axes(body *b, const ir_sizes *axes, int first, int end, loop_body *inside, void *context);
+// The same up to the last axis, for points that wait for each other. See in_order.c.
+void for_axes_in_order(body *b, const ir_sizes *axes, int first, loop_body *inside, void *context);
 // Binds the first `count` of the stage's axes to the digits of `flat`.
 body *at_flat_index(const body *b, int count, cg_value flat);
 // Binds the stage's vector axis to a whole vector.

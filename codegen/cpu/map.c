@@ -5,6 +5,8 @@
 enum {
   LIGHT_FOLD = 8,     // instructions; such a loop is bound by its state's latency, so it gets more
   HEAVY_BODY = 160,   // instructions; two vectors of such a body would not fit the registers
+  LONGEST_BODY = 400, // instructions; LLVM would be slow on two vectors of more
+  MANY_TAPS = 16,     // steps of a fold
   LONG_ROW = 4096,    // elements; a longer row may have to be shared among threads
   LONGEST_SQUARE = 8, // lanes, of a square that is transposed in registers
   BAND_ROWS = 16,     // are transposed together, so that whole cache lines are used
@@ -19,6 +21,7 @@ static bool is_adjacent(const expr *stride) {
 
 typedef struct load_counts {
   int adjacent, scattered;
+  int gathered; // of the scattered: those with no stride at all
 } load_counts;
 
 static load_counts count_loads(stage *s, value_list values, const expr *axis) {
@@ -28,6 +31,7 @@ static load_counts count_loads(stage *s, value_list values, const expr *axis) {
     const expr *stride = stage_stride(s, (*v)->index, axis);
     counts.adjacent += is_adjacent(stride);
     counts.scattered += !stride || (!is_adjacent(stride) && !expr_is(stride, 0));
+    counts.gathered += !stride;
   }
   return counts;
 }
@@ -42,6 +46,20 @@ static int fitness(stage *s, const expr *axis) {
   return score;
 }
 
+// A state that picks what the next step loads, as in a binary search, leaves one point waiting for
+// memory. Such loads are no better without lanes.
+static bool chases_loads(stage *s, const expr *axis) {
+  if (s->kind != STAGE_FOLD || !s->bindings.n) return false;
+  load_counts counts = count_loads(s, stage_values(s), axis);
+  return counts.scattered == counts.gathered;
+}
+
+// Whether it is a filter: all its loads, or the windows that they make, lie along a long `axis`.
+static bool slides_along(stage *s, const expr *axis) {
+  load_counts counts = count_loads(s, stage_values_of(s, s->states.at[0].next), axis);
+  return counts.adjacent && !counts.scattered && axis->limit->max >= MANY_TAPS;
+}
+
 // This choice fixes the order of a sum, so it may depend on the program alone.
 static const expr *choose_vector_axis(stage *s) {
   const expr *outer = s->axes.n ? s->axes.at[s->axes.n - 1] : NULL;
@@ -49,8 +67,9 @@ static const expr *choose_vector_axis(stage *s) {
   if (s->kind == STAGE_SORT || (s->kind == STAGE_SCATTER && s->last_axis_collides)) return NULL;
   if (!inner) return outer;
   if (s->kind == STAGE_SCAN || s->monoid == OP_COUNT)
-    return outer && fitness(s, outer) >= 0 ? outer : NULL;
+    return outer && (fitness(s, outer) >= 0 || chases_loads(s, outer)) ? outer : NULL;
   if (!outer) return inner;
+  if (slides_along(s, outer)) return outer;
   bool too_short = inner->limit->max < 4 && outer->limit->max >= 4;
   return !too_short && fitness(s, inner) > fitness(s, outer) ? inner : outer;
 }
@@ -67,14 +86,28 @@ static int register_lanes(stage *s, value_list values, const cpu_target *target)
   return target->vector_bytes / widest;
 }
 
+// A math function or a division is a long wait, but keeps few values alive.
+static bool crowds_the_registers(const stage *s, value_list values) {
+  int64_t cost = cost_of_values(values), waits = 0;
+  vec_each (v, values)
+    if ((*v)->kind == VALUE_OP && !s->states.n) waits += max_i64(op_info((*v)->op)->cost - 2, 0);
+  return cost > LONGEST_BODY || cost - waits > HEAVY_BODY;
+}
+
+// The taps of a long filter, where the lanes run along a signal that is likely to be longer still.
+static bool has_many_taps(stage *s) {
+  const expr *last = s->inner.n ? s->inner.at[s->inner.n - 1] : NULL;
+  return last && last != s->map.vector && last->limit->min >= MANY_TAPS && slides_along(s, last);
+}
+
 // Several registers at a time give the core independent chains to overlap.
 static int choose_lanes(stage *s, value_list values, const cpu_target *target) {
   const expr *extent = s->map.vector->limit;
   int one = register_lanes(s, values, target), registers = 2;
   if (s->states.n == 1 && cost_of_values(stage_values_of(s, s->states.at[0].next)) <= LIGHT_FOLD &&
-      expr_is_constant(extent) && extent->value >= 8 * one)
+      (expr_is_constant(extent) ? extent->value >= 8 * one : has_many_taps(s)))
     registers = 4;
-  if (cost_of_values(values) > HEAVY_BODY) registers = 1;
+  if (crowds_the_registers(s, values)) registers = 1;
   int most =
       count_loads(s, values, s->map.vector).scattered ? (int)min_i64(one, 16) : one * registers;
   return lanes_to_hold(extent, (int)min_i64(most, CG_MAX_LANES));
@@ -140,7 +173,6 @@ static void map_loops(stage *s, const cpu_target *target) {
                        .major_grain = 1,
                        .minor_grain = 1,
                        .major_width = 1,
-
                        .vector = choose_vector_axis(s),
                        .lanes = 1};
   if (m->vector) m->lanes = choose_lanes(s, values, target);

@@ -12,6 +12,7 @@ enum {
   LONG_BATCH_MEMBER = 128,   // rows; a shorter one stays in cache whole
   SMALL_OPERAND = 256 << 10, // bytes
   CONFLICTING_STRIDE = 1024, // bytes; rows so far apart fall into few sets of the first cache
+  NARROW = 4,                // columns
   WIDE = 256,                // columns
   FEW_ROWS = 40,             // up to here, streaming a factor is quicker than packing it
   SHORTEST_DOT = 128,        // steps; a shorter one would spend its time adding up its lanes
@@ -48,6 +49,25 @@ static bool recognise(stage *s, product *out) {
   }
   // With one row, packing pays only if it is done once.
   return out->rows.n || reads_only_constants(s, out->right);
+}
+
+// Few columns leave most lanes idle, as an image's colours do when it is resized. If the left
+// factor serves several members of the batch, it is worth packing instead: one of its axes becomes
+// the last.
+static void avoid_narrow_columns(stage *s) {
+  product_form form;
+  if (!product_recognise(s, &form) || form.columns.n < 2 || !form.rows.n) return;
+  const expr *column = s->axes.at[s->axes.n - 1], *row = form.rows.at[form.rows.n - 1];
+  if (form.columns.at[form.columns.n - 1] != column || column->limit->max > NARROW ||
+      plan_guess(row->limit) < MANY_ROWS || !is_simple(s, form.right, SIMPLE_FACTOR) ||
+      plan_guess(stage_points(row->pool, &form.columns, form.columns.n)) < MANY_ROWS)
+    return;
+  for (int i = 0; i < s->axes.n - 1; i++) {
+    if (s->axes.at[i] != row) continue;
+    s->axes.at[i] = s->axes.at[i + 1];
+    s->axes.at[i + 1] = row;
+  }
+  s->masks = (table){.arena = s->masks.arena};
 }
 
 static bool may_read_an_empty_tensor(const stage *s, const value *factor) {
@@ -320,6 +340,8 @@ static stage *map_either_way(plan *p, stage *s, const product *pr, layout *l, st
 bool cpu_map_product(plan *p, const cpu_target *target, int loop_depth, bool zeros, stage **s,
                      stage_list *before) {
   product pr;
+  if (!recognise(*s, &pr)) return false;
+  avoid_narrow_columns(*s);
   if (!recognise(*s, &pr)) return false;
   pr.left = guarded_by_axes(p, *s, pr.left, (ir_sizes){1, {pr.column}});
   pr.right = guarded_by_axes(p, *s, pr.right, pr.rows);

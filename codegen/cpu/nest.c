@@ -90,9 +90,11 @@ static cg_variable *start_states(body *b) {
 }
 
 static void fold_into(body *b, cg_variable *variables) {
-  bool lanes_inside = has_lanes_inside(b->stage);
-  for_axes(b, &b->stage->inner, 0, b->stage->inner.n - lanes_inside,
-           lanes_inside ? advance_by_vectors : advance_states, variables);
+  const ir_sizes *inner = &b->stage->inner;
+  if (has_lanes_inside(b->stage))
+    for_axes(b, inner, 0, inner->n - 1, advance_by_vectors, variables);
+  else
+    for_axes_in_order(b, inner, 0, advance_states, variables);
 }
 
 static void add_block(body *b, void *context) {
@@ -121,7 +123,7 @@ static void scan_block(body *b, void *context) {
   running_sum *r = context;
   r->before = cg_get(g, *r->total);
   r->part = cg_declare(g, cg_splat(g, cg_float(g, r->before.dtype, -0.0), r->before.lanes));
-  for_axes(b, &b->stage->inner, r->position, b->stage->inner.n, advance_running_sum, r);
+  for_axes_in_order(b, &b->stage->inner, r->position, advance_running_sum, r);
 }
 
 static void scan_blocks(body *b, void *sum) {
@@ -208,8 +210,12 @@ static void emit_row(body *b, void *minor) { for_row(b, minor, emit_point, NULL)
 static void emit_minor(body *b, range *minor) {
   const stage *s = b->stage;
   bool has_row = s->axes.n && s->map.vector == s->axes.at[s->axes.n - 1];
-  for_axes(b, &s->axes, s->map.major_axes, s->axes.n - has_row, has_row ? emit_row : emit_point,
-           minor);
+  if (has_row)
+    for_axes(b, &s->axes, s->map.major_axes, s->axes.n - 1, emit_row, minor);
+  else if (s->kind == STAGE_SCATTER)
+    for_axes_in_order(b, &s->axes, s->map.major_axes, emit_point, NULL);
+  else
+    for_axes(b, &s->axes, s->map.major_axes, s->axes.n, emit_point, NULL);
 }
 
 static void emit_run(body *b, range run, void *minor) {

@@ -59,6 +59,11 @@ static cg_value remember(body *b, uintptr_t key, cg_value v) {
 
 void body_define(body *b, const value *v, cg_value x) { remember(b, (uintptr_t)v, x); }
 
+void body_give(body *b, const value *v, cg_value x) {
+  b->given.arena = b->arena;
+  table_put(&b->given, (uintptr_t)v, arena_copy(b->arena, &x, sizeof x));
+}
+
 // Indices
 
 static bool varies(const body *b, const expr *index) {
@@ -340,6 +345,7 @@ static cg_value emit_value(body *b, const value *v) {
 }
 
 cg_value body_value(body *b, const value *v) {
-  const cg_value *known = table_get(&b->emitted, (uintptr_t)v);
+  const cg_value *known = table_get(&b->given, (uintptr_t)v);
+  if (!known) known = table_get(&b->emitted, (uintptr_t)v);
   return known ? *known : remember(b, (uintptr_t)v, emit_value(b, v));
 }

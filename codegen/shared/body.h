@@ -25,6 +25,7 @@ typedef struct body {
   cg_value is_whole; // if given, whether all lanes are, so that stores can do without the mask
 
   table emitted;
+  table given; // as `emitted`, but its copies have it too
 } body;
 
 // A body with no axis bound. Give it the function's inputs before anything is emitted.
@@ -45,6 +46,8 @@ cg_value body_index(body *b, const expr *index);
 cg_value body_value(body *b, const value *v);
 // Says what `v` is here, so that it is not emitted.
 void body_define(body *b, const value *v, cg_value x);
+// The same, here and in all the copies that are made of this body from now on.
+void body_give(body *b, const value *v, cg_value x);
 // Computes all that the stage stores, and then stores it.
 void body_store(body *b);
 // The same, for the stores that a fold makes at each step.

@@ -48,7 +48,7 @@ static xrt_error *after_pass(compiler *c, const char *pass, xrt_error *outcome) 
   return c->lowered ? NULL : error_prefix(ir_verify(c->graph), "after %s", pass);
 }
 
-static xrt_error *run_shared_passes(compiler *c) {
+static xrt_error *run_shared_passes(compiler *c, bool has_vectors) {
   enum { BYTES_A_NODE = 4 << 10 }; // twice what the hungriest pass takes for a deep network
   reserve_grow(c->graph->arena.reserve, c->graph->nodes.n * BYTES_A_NODE);
   XRT_TRY(after_pass(c, "import", NULL));
@@ -56,6 +56,7 @@ static xrt_error *run_shared_passes(compiler *c) {
   XRT_TRY(after_pass(c, "layouts", choose_layouts(c->graph)));
   XRT_TRY(after_pass(c, "hoist", hoist_products(c->graph)));
   plan_init(&c->plan, c->graph);
+  c->plan.has_vectors = has_vectors;
   c->lowered = true;
   XRT_TRY(after_pass(c, "fuse", lower(&c->plan)));
   return after_pass(c, "merge-maps", merge_maps(&c->plan));
@@ -63,7 +64,7 @@ static xrt_error *run_shared_passes(compiler *c) {
 
 static xrt_error *run_cpu_passes(compiler *c) {
   plan *p = &c->plan;
-  XRT_TRY(run_shared_passes(c));
+  XRT_TRY(run_shared_passes(c, true));
   if (!c->target.exact) XRT_TRY(after_pass(c, "winograd", cpu_winograd(p)));
   XRT_TRY(after_pass(c, "shape-loops", shape_loops(p)));
   XRT_TRY(after_pass(c, "map", cpu_map(p, &c->target)));
@@ -114,7 +115,7 @@ xrt_error *compile_graph_for(xrt_client *client, ir_graph *g, const cpu_target *
 
 static xrt_error *run_gpu_passes(compiler *c, const gpu_target *target, gpu_code *code) {
   plan *p = &c->plan;
-  XRT_TRY(run_shared_passes(c));
+  XRT_TRY(run_shared_passes(c, false));
   XRT_TRY(after_pass(c, "split-epilogues", split_epilogues(p, target)));
   XRT_TRY(after_pass(c, "shape-loops", shape_loops(p)));
   XRT_TRY(after_pass(c, "map", gpu_map(p)));

@@ -41,6 +41,7 @@ typedef struct plan_step {
 typedef struct plan {
   ir_graph *graph;
   arena *arena;
+  bool has_vectors; // the device loads neighbouring elements as one, and a test for each is slow
   value_pool values;
   tensor_list tensors;
   stage_list setup;                  // run once, in order, to compute the prepared tensors

@@ -23,6 +23,7 @@ typedef enum demand_flag {
   PERMUTED = 16,   // with another axis innermost
   BY_SLICES = 32,  // by slices that share a stage, which is cut up to suit concatenations
   BY_PRODUCT = 64, // by a dot, whether or not it uses each element again
+  SLIDING = 128,   // by windows
 } demand_flag;
 
 // How a node is asked for.
@@ -49,6 +50,7 @@ typedef struct fuser {
   fusion *fusion;
   arena *arena; // that it lives in
   node_facts *facts;
+  bool has_vectors;
 } fuser;
 
 static node_facts *facts(const fuser *f, const ir_node *n) { return &f->facts[n->id]; }
@@ -188,12 +190,24 @@ static bool has_joint_pieces(const fuser *f, const ir_node *n) {
   return gains && bulk <= 2 * BULKIEST;
 }
 
+static const expr *innermost_dim(const ir_node *n) {
+  for (int axis = ir_rank(n) - 1; axis >= 0; axis--)
+    if (!expr_is(ir_dim(n, axis), 1)) return ir_dim(n, axis);
+  return NULL;
+}
+
 // A pooling can afford to test for the border, if a whole vector lies on one side of it.
 static bool is_border_of_pooling(const ir_node *n, demand d) {
   int last = ir_rank(n) - 1;
   return n->op == OP_PAD && (d.flags & REPEATED) && !(d.flags & (BY_PRODUCT | SEVERAL)) &&
          is_splat(n->in[1]) && ir_dim(n, last) == ir_dim(n->in[0], last) &&
          expr_is(n->attr->starts.at[last], 0) && ir_dim(n, last)->min >= WIDE_ROW;
+}
+
+// Windows would test each lane at each of their steps, and a copy tests it once.
+static bool is_border_within_vectors(const fuser *f, const ir_node *n, demand d) {
+  if (!f->has_vectors || n->op != OP_PAD || !(d.flags & SLIDING) || !innermost_dim(n)) return false;
+  return innermost_dim(n) != innermost_dim(n->in[0]);
 }
 
 static bool should_store(const fuser *f, const ir_node *n) {
@@ -209,6 +223,7 @@ static bool should_store(const fuser *f, const ir_node *n) {
   if (op_is(n->op, VIEW)) return (!once || (d.flags & PARTIAL)) && transposes_a_dot(f, n);
   if ((d.flags & OPERAND) && n->op != OP_CONVERT) return true;
   if (is_border_of_pooling(n, d)) return false;
+  if (is_border_within_vectors(f, n, d)) return true;
   if (n->op == OP_CONCATENATE && !(once && (d.flags & BY_SLICES) && n->n_in <= MOST_SLICES) &&
       (n->n_in > MOST_PIECES || !has_cheap_pieces(f, n)))
     return true;
@@ -224,12 +239,6 @@ static void ask(const fuser *f, const ir_node *n, demand d) {
   *sum = (demand){d.root, d.path, d.flags | sum->flags, (int)max_i64(d.depth + 1, sum->depth)};
 }
 
-static const expr *innermost_dim(const ir_node *n) {
-  for (int axis = ir_rank(n) - 1; axis >= 0; axis--)
-    if (!expr_is(ir_dim(n, axis), 1)) return ir_dim(n, axis);
-  return NULL;
-}
-
 static unsigned flags_for_operand(const ir_node *n, size_t i) {
   switch (n->op) {
   case OP_RESHAPE: return innermost_dim(n) == innermost_dim(n->in[0]) ? 0 : PARTIAL;
@@ -237,6 +246,7 @@ static unsigned flags_for_operand(const ir_node *n, size_t i) {
   case OP_DOT: return PARTIAL | BY_PRODUCT | (reuses_operand(n, i) ? REPEATED | OPERAND : 0);
   case OP_GATHER:
     return PARTIAL | (i > 0 || n->in[0]->type->count != n->type->count ? REPEATED : 0);
+  case OP_WINDOWS: return PARTIAL | REPEATED | SLIDING;
   case OP_PAD: return PARTIAL | (i > 0 ? REPEATED : 0);
   case OP_UPDATE_SLICE: return PARTIAL | (i > 1 ? REPEATED : 0);
   case OP_REDUCE:
@@ -370,10 +380,10 @@ static void decide(const fuser *f, const ir_node *n) {
   ask_operands(f, n, d);
 }
 
-fusion fuse(const ir_graph *g, arena *a) {
+fusion fuse(const ir_graph *g, bool has_vectors, arena *a) {
   arena scratch = arena_scratch(a);
   fusion result = {ir_schedule_graph(g, a), arena_new(a, fused_node, g->nodes.n)};
-  fuser f = {&result, a, arena_new(&scratch, node_facts, g->nodes.n)};
+  fuser f = {&result, a, arena_new(&scratch, node_facts, g->nodes.n), has_vectors};
   ir_nodes live = result.schedule.live;
   vec_each (n, live) find_facts(&f, *n);
   vec_each (n, live) limit_bulk(&f, *n);

@@ -20,7 +20,8 @@ typedef struct fusion {
   fused_node *nodes; // by id
 } fusion;
 
-fusion fuse(const ir_graph *g, arena *a);
+// `has_vectors` is the plan's.
+fusion fuse(const ir_graph *g, bool has_vectors, arena *a);
 
 // Whether `n` is a dot, or the one result of a reduce: a fold that its users can follow in one
 // stage.

@@ -170,7 +170,7 @@ xrt_error *lower(plan *p) {
   const ir_graph *g = p->graph;
   arena scratch = arena_scratch(p->arena);
   lowering l = {.plan = p,
-                .fusion = fuse(g, &scratch),
+                .fusion = fuse(g, p->has_vectors, &scratch),
                 .tensors = arena_new(&scratch, tensor **, g->nodes.n)};
   postpone_updates(&l.fusion, g, &scratch);
   tensor **carried = bind_arguments(&l, &scratch);
