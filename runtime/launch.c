@@ -7,6 +7,7 @@ enum {
   MOST_TASKS = 1 << 30,   // so that its square does not overflow
   TASKS_PER_THREAD = 4,   // so that a thread that falls behind can be helped
   TILE_BYTES = 64 << 10,  // that a tile of rows touches; smaller ones lose more between stages
+  LEAST_TILE = 1000, // in cycles; a stage may touch far less of a row than its length
   SMALL_LOCALS = 1 << 20, // bytes, of all threads
   FEWEST_AMPLE = 24,      // rows, in a kernel that has weights
   MOST_AMPLE = 96,
@@ -44,14 +45,15 @@ static stage_layout lay_out_stage(const workspace *w, const program_stage *s, in
 }
 
 // 0 if there are too few rows to keep the threads busy with tiles.
-static int64_t count_tiles(const workspace *w, const program_kernel *k, int64_t threads) {
+static int64_t count_tiles(const workspace *w, const program_kernel *k, int64_t work, int64_t threads) {
   int64_t rows = size_of(w, k->rows);
   if (k->stages.n == 1 || rows < 2) return 0;
   int64_t ample = k->ample_rows ? min_i64(max_i64(k->ample_rows, FEWEST_AMPLE), MOST_AMPLE) : 1;
   if (threads > 1 && rows < threads * max_i64(ample / AMPLE_FRACTION, 1)) return 0;
   if (rows < threads * TASKS_PER_THREAD && rows % threads != 0) return 0;
   int64_t wanted = max_i64(TILE_BYTES / max_i64(size_of(w, k->row_footprint), 1), ample);
-  int64_t tiles = ceil_divide(ceil_divide(rows, wanted), threads) * threads;
+  int64_t tiles = min_i64(ceil_divide(rows, wanted), 1 + work / LEAST_TILE);
+  tiles = ceil_divide(tiles, threads) * threads;
   return min_i64(min_i64(tiles, MOST_TASKS), ceil_divide(rows, k->row_grain));
 }
 
@@ -72,7 +74,7 @@ int64_t launch_lay_out(workspace *w, const program_kernel *k) {
   kernel_layout *l = &w->kernels[k->id];
   l->is_long = work >= LONG_CYCLES;
   l->parallel = threads > 1 && work / TASK_CYCLES >= 2;
-  l->tiles = count_tiles(w, k, l->parallel ? threads : 1);
+  l->tiles = count_tiles(w, k, work, l->parallel ? threads : 1);
   l->tile_bytes = 0;
   int64_t rows = size_of(w, k->rows), grains = ceil_divide(rows, k->row_grain), bytes;
   l->tile_rows = min_i64(rows, ceil_divide(grains, max_i64(l->tiles, 1)) * k->row_grain);
@@ -147,6 +149,7 @@ static inline void call(const job *j, const program_stage *s, const frame *f, pa
 
 // Where one of `parts` begins. The grains that are left over are spread evenly among them.
 static int64_t cut(int64_t extent, int64_t grain, int64_t number, int64_t parts) {
+  if (number == 0 || number == parts) return number ? extent : 0;
   int64_t grains = ceil_divide(extent, grain);
   return min_i64((grains / parts * number + grains % parts * number / parts) * grain, extent);
 }

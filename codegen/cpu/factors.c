@@ -24,6 +24,28 @@ bool is_adjacent_along(stage *s, const value *factor, const expr *axis) {
   return stride && expr_is(stride, 1);
 }
 
+const value *main_load(const stage *s, const value *factor) {
+  value_list values = stage_values_of(s, factor);
+  const value *largest = NULL;
+  vec_each (v, values) {
+    if ((*v)->kind != VALUE_LOAD) continue;
+    if (!largest || plan_guess((*v)->tensor->count) > plan_guess(largest->tensor->count))
+      largest = *v;
+  }
+  return largest;
+}
+
+bool can_stream_along(stage *s, const value *factor, const expr *axis) {
+  value_list values = stage_values_of(s, factor);
+  vec_each (v, values) {
+    if ((*v)->kind != VALUE_LOAD) continue;
+    const expr *stride = stage_stride(s, (*v)->index, axis);
+    if ((*v)->n_in || !stride || !(expr_is(stride, 0) || expr_is(stride, 1))) return false;
+  }
+  const value *load = main_load(s, factor);
+  return load && is_adjacent_along(s, load, axis);
+}
+
 bool is_dense_along(const value *load, const ir_sizes *axes, ir_sizes *order) {
   const expr *stride = expr_constant(load->index->pool, 1);
   order->n = axes->n;

@@ -17,6 +17,15 @@ const value *converted_alike(value_pool *values, const value *v, const value *so
                              const value *replacement);
 // Whether the factor is a load, perhaps converted, that steps by one element along the axis.
 bool is_adjacent_along(stage *s, const value *factor, const expr *axis);
+// The load from the largest of the factor's tensors, or NULL.
+const value *main_load(const stage *s, const value *factor);
+// Whether the factor is more than conversions of a load, as quantised weights with their scales are.
+static inline bool is_decoded(const value *factor) {
+  return value_before_conversions(factor)->kind == VALUE_OP;
+}
+// Whether it has no guard, its main load steps by one element along the axis, and the others do too
+// or stay.
+bool can_stream_along(stage *s, const value *factor, const expr *axis);
 // Whether the load walks adjacent elements if the axes are nested in some order, which is `order`.
 bool is_dense_along(const value *load, const ir_sizes *axes, ir_sizes *order);
 

@@ -268,10 +268,17 @@ static stage *by_constant_panels(plan *p, const stage *s, const product *pr, lay
   return mapped;
 }
 
+// Large weights that are decoded from bytes would take several times their memory if they were kept.
+static bool is_packed_at_each_call(const stage *s, const product *pr, const layout *l) {
+  const value *load = is_decoded(pr->right) ? main_load(s, pr->right) : NULL;
+  return load && dtype_of(load->dtype)->bytes == 1 && l->packed_bytes > SMALL_OPERAND;
+}
+
 // Whether the factor may be too large for the cache, and would have to be packed at each use.
 static bool is_costly_to_pack(const stage *s, const product *pr, const layout *l, int loop_depth) {
   bool may_be_large = l->packed_bytes > SMALL_OPERAND || !expr_is_constant(pr->column->limit);
   if (pr->batch.n || !may_be_large || !dtype_is(pr->right->dtype, CLASS_FLOAT)) return false;
+  if (is_packed_at_each_call(s, pr, l)) return true;
   value_list values = stage_values_of(s, pr->right);
   vec_each (v, values) {
     const tensor *t = (*v)->tensor;
@@ -308,6 +315,7 @@ static stage *map_by_panels(plan *p, stage *s, const product *pr, layout *l, sta
   stage *pack = reads_well_in_place(s, pr, l->lanes, l->packed_bytes)
                     ? NULL
                     : make_packing(p, s, pr, stored, l->panel, l->lanes);
+  if (pack) pack->stays_in_call = is_packed_at_each_call(s, pr, l);
   s = read_by_panels(p, s, pr, stored, pack, expr_scale(l->panel, l->lanes));
   s = merge_inner_axes(p, s); // the factor's own layout no longer stands in the way
   if (pack && plan_can_prepare(pack)) {
@@ -353,7 +361,7 @@ bool cpu_map_product(plan *p, const cpu_target *target, int loop_depth, bool zer
   if (costly && arrange_dots(p, s, &pr, l.row->limit, before)) {
     *s = by_columns(p, *s, &pr, &l, PRODUCT_BY_DOTS);
   } else if (costly && l.packed_bytes > SMALL_OPERAND && !axis_to_block(*s) &&
-             is_adjacent_along(*s, pr.right, pr.column)) {
+             can_stream_along(*s, pr.right, pr.column)) {
     *s = map_either_way(p, *s, &pr, &l, before);
   } else {
     zeros = zeros && prefers_rows(*s, &pr, l.row->limit, l.packed_bytes) &&

@@ -1,7 +1,7 @@
 // Products that read a large right factor where it lies, once and in long runs, as weights that are
 // arguments call for. The sums of a patch of the result wait on the stack, in the first cache.
 #include "codegen/cpu/epilogue.h"
-#include "codegen/cpu/map.h"
+#include "codegen/cpu/factors.h"
 
 enum {
   PATCH = 8192,          // sums
@@ -30,7 +30,7 @@ static cg_array sums_at(cg *g, const patch *p, cg_value row, cg_value column) {
 }
 
 static void prefetch_right(body *b, const patch *p) {
-  const value *load = value_before_conversions(p->right);
+  const value *load = main_load(b->stage, p->right);
   cg_prefetch(b->g, address_in_loop(b, load, p->column), cg_i64(b->g, 0));
 }
 

@@ -249,26 +249,29 @@ static cg_value emit_load(body *b, const value *v) {
   return cg_gather(g, array, cg_select(g, mask, indices, zero), none);
 }
 
-static void emit_store(body *b, const stage_store *store, cg_value at, cg_value x, cg_value guard) {
-  cg *g = b->g;
-  cg_array array = body_tensor(b, store->tensor);
-  cg_branch branch = guard.lanes == 1 ? cg_if(g, guard) : (cg_branch){0};
-  cg_value mask = access_mask(b, guard);
-  int count = leading_lanes(b, mask);
-  x = cg_splat(g, x, b->lanes);
-  if (at.lanes > 1)
-    cg_scatter(g, array, at, x, mask);
-  else if (count)
-    cg_store(g, array, at, count == b->lanes ? x : cg_pick_lanes(g, x, 0, 1, count), none);
-  else
-    cg_store(g, array, at, x, mask);
-  if (guard.lanes == 1) cg_end_if(g, branch);
-}
-
 typedef struct pending_store {
   cg_value at, x, guard;
-  cg_value pair; // if it alternates with the next store, where its first lane goes
+  cg_value first, step; // if its lanes lie evenly apart: where the first goes, and how far the next
 } pending_store;
+
+static void emit_store(body *b, const stage_store *store, const pending_store *p) {
+  cg *g = b->g;
+  cg_array array = body_tensor(b, store->tensor);
+  cg_branch branch = p->guard.lanes == 1 ? cg_if(g, p->guard) : (cg_branch){0};
+  cg_value mask = access_mask(b, p->guard), x = cg_splat(g, p->x, b->lanes);
+  int count = leading_lanes(b, mask);
+  if (p->step.ref && count)
+    for (int lane = 0; lane < count; lane++)
+      cg_store(g, cg_advance(g, array, p->first), cg_mul(g, p->step, cg_i64(g, lane)),
+               cg_extract(g, x, lane), none);
+  else if (p->at.lanes > 1)
+    cg_scatter(g, array, p->at, x, mask);
+  else if (count)
+    cg_store(g, array, p->at, count == b->lanes ? x : cg_pick_lanes(g, x, 0, 1, count), none);
+  else
+    cg_store(g, array, p->at, x, mask);
+  if (p->guard.lanes == 1) cg_end_if(g, branch);
+}
 
 static bool alternate(const body *b, const stage_store *store, const stage_store *next) {
   if (store->tensor != next->tensor || store->guard || next->guard) return false;
@@ -282,17 +285,17 @@ static void store_pair(body *b, cg_array array, const pending_store *both) {
   for (int first = 0; first <= b->lanes; first += b->lanes) {
     int picks[CG_MAX_LANES];
     for (int i = 0; i < b->lanes; i++) picks[i] = (first + i) / 2 + (first + i) % 2 * b->lanes;
-    cg_store(g, array, cg_add(g, both->pair, cg_i64(g, first)), cg_mix_lanes(g, x, y, picks), none);
+    cg_store(g, array, cg_add(g, both->first, cg_i64(g, first)), cg_mix_lanes(g, x, y, picks), none);
   }
 }
 
 static void emit_stores(body *b, const pending_store *pending, size_t first, size_t end) {
   for (size_t i = first; i < end; i++) {
     const stage_store *store = &b->stage->stores.at[i];
-    if (pending[i].pair.ref && !b->mask.ref)
+    if (i + 1 < end && !b->mask.ref && alternate(b, store, store + 1))
       store_pair(b, body_tensor(b, store->tensor), &pending[i++]);
     else
-      emit_store(b, store, pending[i].at, pending[i].x, pending[i].guard);
+      emit_store(b, store, &pending[i]);
   }
 }
 
@@ -305,8 +308,10 @@ static void store_some(body *b, size_t first, size_t end) {
     pending[i].at = stride && expr_is(stride, 1)
                         ? body_index(b, store->offset)
                         : cg_splat(b->g, emit_index(b, store->offset, true), b->lanes);
-    if (i + 1 < end && alternate(b, store, store + 1))
-      pending[i].pair = body_index(b, store->offset);
+    if (stride && pending[i].at.lanes > 1) {
+      pending[i].first = body_index(b, store->offset);
+      pending[i].step = body_index(b, stride);
+    }
     pending[i].x = body_value(b, store->value);
     pending[i].guard = store->guard ? body_value(b, store->guard) : none;
   }

@@ -31,6 +31,7 @@ static bool has_static_extents(const ir_sizes *axes) {
 }
 
 bool plan_can_prepare(const stage *s) {
+  if (s->stays_in_call) return false;
   if (s->scratch.n || !has_static_extents(&s->axes) || !has_static_extents(&s->inner)) return false;
   access_list accesses = stage_accesses(s);
   vec_each (a, accesses) {

@@ -192,6 +192,7 @@ stage *stage_rewrite(value_pool *pool, const stage *s, expr_substitution *substi
   copy->step_stores = s->step_stores;
   copy->monoid = s->monoid;
   copy->last_axis_collides = s->last_axis_collides;
+  copy->stays_in_call = s->stays_in_call;
   copy->nodes = s->nodes;
   copy->purpose = s->purpose;
   copy->less = copy_value(&c, s->less);

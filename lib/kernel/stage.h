@@ -77,6 +77,7 @@ typedef struct stage {
   VEC(stage_store) scratch; // of a sort: for each field, where it may keep two rows of records
   VEC(stage_binding) bindings;
   bool last_axis_collides; // in a scatter
+  bool stays_in_call; // though it may read only constants, its result is too large to keep
   ir_nodes nodes;          // that it computes, for explaining it
   const char *purpose;     // likewise, if a pass made it for a reason of its own
 

@@ -6,6 +6,7 @@
 enum {
   CHEAP = 6,         // instructions worth repeating to save a trip through memory
   CHEAP_SCALAR = 48, // the same for one element, which is computed outside the loops
+  DECODING = 24,     // instructions for a quantised weight
   FOLD_COST = 1000,  // never worth repeating
   DEEPEST = 96,      // nodes in a chain within one stage, which bounds all recursion over stages
   BULKIEST = 500,    // instructions in a stage, roughly; LLVM's time grows faster than their number
@@ -23,7 +24,8 @@ typedef enum demand_flag {
   PERMUTED = 16,   // with another axis innermost
   BY_SLICES = 32,  // by slices that share a stage, which is cut up to suit concatenations
   BY_PRODUCT = 64, // by a dot, whether or not it uses each element again
-  SLIDING = 128,   // by windows
+  SLIDING = 128, // by windows
+  AS_WEIGHTS = 256, // by a product with no batch, whose columns are its last axis
 } demand_flag;
 
 // How a node is asked for.
@@ -40,6 +42,7 @@ typedef struct node_facts {
   bool fixed;            // it depends on constants alone
   int64_t largest_input; // the bytes of the largest such constant
   bool feeds_unfixed;
+  bool decodes; // it is a few elementwise ops on widened bytes, as quantised weights are
   bool has_fold;              // its stage has taken one in
   const ir_node *open_slices; // the list that stored slices of this node join
   int slice_count;            // of the list that it is the first of
@@ -91,6 +94,15 @@ static int cost_of_operand(const fuser *f, const ir_node *n, const ir_node *oper
   return shared && !is_cheap(f, operand) ? 1 : facts(f, operand)->cost;
 }
 
+static bool decodes(const fuser *f, const ir_node *n) {
+  if (n->op == OP_CONVERT && dtype_of(ir_dtype(n->in[0]))->bytes == 1)
+    return f->has_vectors && dtype_is(ir_dtype(n), CLASS_FLOAT) && ir_dtype(n->in[0]) != XRT_BOOL;
+  if (n->op != OP_RESHAPE && (!op_is(n->op, ELEMENTWISE) || op_info(n->op)->cost > 1)) return false;
+  for (size_t i = 0; i < n->n_in; i++)
+    if (facts(f, n->in[i])->decodes) return facts(f, n)->cost <= DECODING;
+  return false;
+}
+
 static void find_facts(const fuser *f, const ir_node *n) {
   node_facts *own = facts(f, n);
   own->cost = is_fold(n) ? FOLD_COST : op_info(n->op)->cost;
@@ -104,6 +116,7 @@ static void find_facts(const fuser *f, const ir_node *n) {
     own->fixed &= in->fixed;
     own->largest_input = max_i64(own->largest_input, in->largest_input);
   }
+  own->decodes = decodes(f, n);
   if (n->op == OP_WHILE) outcome(f, n)->is_read = arena_new(f->arena, bool, n->n_in);
   if (n->op == OP_GET && n->in[0]->op == OP_WHILE)
     outcome(f, n->in[0])->is_read[n->attr->index] = true;
@@ -141,10 +154,13 @@ static bool reuses_operand(const ir_node *dot, size_t i) {
                 : has_free_axes(dot->in[0], &a->lhs_batch, &a->lhs_contracted);
 }
 
-// Weights are packed once only if the innermost axis of the result is theirs.
+static bool has_weights(const ir_node *n) {
+  return n->op == OP_DOT && reuses_operand(n, 0) && n->attr->lhs_batch.n == 0;
+}
+
+// Weights are packed or decoded once only if the innermost axis of the result is theirs.
 static bool needs_own_layout(const fuser *f, const ir_node *n) {
-  return n->op == OP_DOT && facts(f, n->in[1])->fixed && reuses_operand(n, 0) &&
-         n->attr->lhs_batch.n == 0;
+  return has_weights(n) && (facts(f, n->in[1])->fixed || facts(f, n->in[1])->decodes);
 }
 
 // A dot can store its result in any order for nothing, while its users may pay for a strided read.
@@ -210,6 +226,12 @@ static bool is_border_within_vectors(const fuser *f, const ir_node *n, demand d)
   return innermost_dim(n) != innermost_dim(n->in[0]);
 }
 
+// The product decodes such weights as it reads or packs them, and so they stay narrow in memory.
+static bool is_decoded_by_its_product(const fuser *f, const ir_node *n, demand d) {
+  return facts(f, n)->decodes && (d.flags & AS_WEIGHTS) && !(d.flags & (SEVERAL | PERMUTED)) &&
+         place(f, n) == place(f, d.root);
+}
+
 static bool should_store(const fuser *f, const ir_node *n) {
   demand d = facts(f, n)->demand;
   bool once = !(d.flags & (SEVERAL | REPEATED));
@@ -221,6 +243,7 @@ static bool should_store(const fuser *f, const ir_node *n) {
            ((d.flags & PERMUTED) && needs_own_layout(f, n));
   }
   if (op_is(n->op, VIEW)) return (!once || (d.flags & PARTIAL)) && transposes_a_dot(f, n);
+  if (is_decoded_by_its_product(f, n, d)) return false;
   if ((d.flags & OPERAND) && n->op != OP_CONVERT) return true;
   if (is_border_of_pooling(n, d)) return false;
   if (is_border_within_vectors(f, n, d)) return true;
@@ -239,11 +262,18 @@ static void ask(const fuser *f, const ir_node *n, demand d) {
   *sum = (demand){d.root, d.path, d.flags | sum->flags, (int)max_i64(d.depth + 1, sum->depth)};
 }
 
+static unsigned flags_for_factor(const ir_node *dot, size_t i) {
+  if (!reuses_operand(dot, i)) return PARTIAL | BY_PRODUCT;
+  bool is_weights = i == 1 && has_weights(dot) &&
+                    ir_axes_find(&dot->attr->rhs_contracted, ir_rank(dot->in[1]) - 1) < 0;
+  return PARTIAL | BY_PRODUCT | REPEATED | OPERAND | (is_weights ? AS_WEIGHTS : 0);
+}
+
 static unsigned flags_for_operand(const ir_node *n, size_t i) {
   switch (n->op) {
   case OP_RESHAPE: return innermost_dim(n) == innermost_dim(n->in[0]) ? 0 : PARTIAL;
   case OP_TRANSPOSE: return n->attr->axes.at[ir_rank(n) - 1] == ir_rank(n) - 1 ? 0 : PERMUTED;
-  case OP_DOT: return PARTIAL | BY_PRODUCT | (reuses_operand(n, i) ? REPEATED | OPERAND : 0);
+  case OP_DOT: return flags_for_factor(n, i);
   case OP_GATHER:
     return PARTIAL | (i > 0 || n->in[0]->type->count != n->type->count ? REPEATED : 0);
   case OP_WINDOWS: return PARTIAL | REPEATED | SLIDING;
