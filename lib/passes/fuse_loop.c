@@ -4,6 +4,9 @@
 //
 // Where the last axes of a carry are short and their elements mix, as a position and a velocity do,
 // one point takes all the elements along them.
+//
+// A carry that only collects a row from each trip, as the result of `lax.scan` does, is no state.
+// It makes the fold a scan, which stores each row as it comes.
 #include "passes/fuse_loop.h"
 
 enum { MOST_STATES = 48, MOST_PER_POINT = 16 };
@@ -16,7 +19,7 @@ typedef struct counted_loop {
 } counted_loop;
 
 typedef struct carried_element {
-  size_t carry;
+  const ir_node *start, *next; // there is no start for what a trip adds to a collection
   ir_sizes index;
 } carried_element;
 
@@ -55,7 +58,7 @@ static bool is_elementwise_work(const lowering *l, const ir_region *region) {
   ir_nodes nodes = ir_schedule_block(&l->fusion.schedule, region);
   vec_each (n, nodes) {
     ir_op op = (*n)->op;
-    if (op_is(op, TUPLE) || op == OP_DOT || op == OP_UPDATE_SLICE || op == OP_GET) return false;
+    if (op_is(op, TUPLE) || op == OP_DOT || op == OP_GET) return false;
   }
   return region->checks.n == 0;
 }
@@ -75,6 +78,17 @@ static bool recognise(const ir_node *n, counted_loop *out) {
   const expr *trips = expr_max(expr_sub(limit, first), expr_constant(first->pool, 0));
   *out = (counted_loop){n, body, counter, first, trips};
   return test->checks.n == 0 && test->effects.n == 0;
+}
+
+// The row that each trip writes to a carry, if that is all that happens to it; else NULL. The other
+// axes are whole, so that no two points ever write one element.
+static const ir_node *collected_row(const counted_loop *loop, size_t carry) {
+  const ir_node *next = loop->body->results.at[carry];
+  if (next->op != OP_UPDATE_SLICE || next->in[0] != loop->body->parameters.at[carry]) return NULL;
+  const ir_node *row = next->in[1];
+  for (int k = 0; k < ir_rank(row); k++)
+    if (ir_dim(row, k) != ir_dim(next, k) && !expr_is(ir_dim(row, k), 1)) return NULL;
+  return row;
 }
 
 const expr *count_trips(const ir_node *n) {
@@ -104,6 +118,11 @@ static bool can_be_state(const loop_fuser *f, const ir_sizes *index, const value
   return !guard && f->states.n < MOST_STATES;
 }
 
+static const value *add_state(loop_fuser *f, carried_element e) {
+  vec_push(f->builder.elements.arena, &f->states, e);
+  return value_state(f->builder.values, ir_dtype(e.next), f->states.n - 1);
+}
+
 // The builder asks once for each element.
 static const value *carried_value(stage_builder *b, const ir_node *parameter, const ir_sizes *index,
                                   const value *guard) {
@@ -111,13 +130,22 @@ static const value *carried_value(stage_builder *b, const ir_node *parameter, co
   size_t carry = (size_t)parameter->attr->index;
   if (carry == f->loop->counter) return counter_after(f, f->trip);
   if (!can_be_state(f, index, guard)) return give_up(b, parameter);
-  vec_push(b->elements.arena, &f->states, (carried_element){carry, *index});
-  return value_state(b->values, ir_dtype(parameter), f->states.n - 1);
+  return add_state(
+      f, (carried_element){f->loop->node->in[carry], f->loop->body->results.at[carry], *index});
 }
 
-// The axes of a carry that stay loops, when at most `unrolled` of the last are spelled out.
-static ir_sizes looped_dims(const ir_node *carry, int unrolled) {
-  ir_sizes dims = carry->type->dims;
+// What one trip computes of a carry.
+static const ir_node *part_of_a_trip(const counted_loop *loop, size_t carry) {
+  const ir_node *row = collected_row(loop, carry);
+  return row ? row : loop->body->parameters.at[carry];
+}
+
+// The axes of `n` that stay loops, when at most `unrolled` of the last are spelled out. Those of
+// size 1 do not count.
+static ir_sizes looped_dims(const ir_node *n, int unrolled) {
+  ir_sizes dims = {0};
+  for (int k = 0; k < ir_rank(n); k++)
+    if (!expr_is(ir_dim(n, k), 1)) dims.at[dims.n++] = ir_dim(n, k);
   for (int64_t count = 1; unrolled > 0 && dims.n > 0; unrolled--, dims.n--) {
     const expr *last = dims.at[dims.n - 1];
     if (!expr_is_constant(last) || (count *= last->value) > MOST_PER_POINT) break;
@@ -125,23 +153,66 @@ static ir_sizes looped_dims(const ir_node *carry, int unrolled) {
   return dims;
 }
 
-static void store_carry(loop_fuser *f, size_t carry, const ir_sizes *point, tensor *result) {
-  stage_builder *b = &f->builder;
-  const ir_node *parameter = f->loop->body->parameters.at[carry];
-  const ir_sizes *dims = &parameter->type->dims;
-  expr_pool *exprs = f->trip->pool;
-  int64_t count = 1;
-  for (int k = point->n; k < dims->n; k++) count *= dims->at[k]->value;
-  for (int64_t i = 0; i < count; i++) {
-    ir_sizes index = *point;
-    index.n = dims->n;
-    for (int64_t k = dims->n - 1, rest = i; k >= point->n; rest /= dims->at[k--]->value)
-      index.at[k] = expr_constant(exprs, rest % dims->at[k]->value);
-    const value *last = carry == f->loop->counter ? counter_after(f, f->loop->trips)
-                                                  : element(b, parameter, &index, NULL);
-    vec_push(b->lowering->plan->arena, &b->stage->stores,
-             (stage_store){result, offset_of(exprs, dims, &index), last, NULL});
+// Finds element `number` of those of `n` that belong to a point. False if they are fewer.
+static bool find_element(const ir_node *n, const ir_sizes *point, int64_t number, ir_sizes *index) {
+  *index = n->type->dims;
+  int spelled = 0; // the first axis that is spelled out
+  for (int looped = 0; looped < point->n; spelled++)
+    index->at[spelled] = expr_is(ir_dim(n, spelled), 1) ? expr_constant(n->type->count->pool, 0)
+                                                        : point->at[looped++];
+  for (int k = index->n - 1; k >= spelled; number /= ir_dim(n, k--)->value)
+    index->at[k] = expr_constant(n->type->count->pool, number % ir_dim(n, k)->value);
+  return number == 0;
+}
+
+static bool depends_on_a_state(const stage *s, const value *v) {
+  value_list values = stage_values_of(s, v);
+  vec_each (each, values)
+    if ((*each)->kind == VALUE_STATE) return true;
+  return false;
+}
+
+// A store sees the states as the trip leaves them, so its place may not depend on any.
+static void move_to_row(stage_builder *b, const ir_node *update, ir_sizes *index) {
+  for (int i = 0; i < update->attr->axes.n; i++) {
+    int k = update->attr->axes.at[i];
+    const value *start = element(b, update->in[2 + i], NULL, NULL);
+    if (depends_on_a_state(b->stage, start)) give_up(b, update);
+    const expr *last = expr_sub(ir_dim(update, k), ir_dim(update->in[1], k));
+    index->at[k] = expr_add(index->at[k], clamp_start(b, start, last, NULL));
   }
+}
+
+static void store_element(loop_fuser *f, size_t carry, ir_sizes index, tensor *result) {
+  stage_builder *b = &f->builder;
+  const counted_loop *loop = f->loop;
+  const ir_node *row = collected_row(loop, carry), *parameter = loop->body->parameters.at[carry];
+  stage_store store = {.tensor = result};
+  if (row) {
+    if (f->states.n >= MOST_STATES) give_up(b, row);
+    store.value = add_state(f, (carried_element){.next = row, .index = index});
+    move_to_row(b, loop->body->results.at[carry], &index);
+  } else {
+    store.value = carry == loop->counter ? counter_after(f, loop->trips)
+                                         : element(b, parameter, &index, NULL);
+    const value *is_last = value_test(b->values, expr_sub(expr_offset(f->trip, 1), loop->trips));
+    if (b->stage->kind == STAGE_SCAN && !value_is(is_last, true)) store.guard = is_last;
+  }
+  store.offset = offset_of(f->trip->pool, &parameter->type->dims, &index);
+  vec_push(b->lowering->plan->arena, &b->stage->stores, store);
+}
+
+// The states that the stores need, and those that these need in turn.
+static void define_states(loop_fuser *f) {
+  stage_builder *b = &f->builder;
+  for (size_t i = 0; i < f->states.n && !b->gave_up; i++) {
+    carried_element e = f->states.at[i];
+    stage_state state = {.start = e.start ? element(b, e.start, &e.index, NULL)
+                                          : value_constant(b->values, ir_dtype(e.next), 0)};
+    state.next = element(b, e.next, &e.index, NULL);
+    vec_push(b->lowering->plan->arena, &b->stage->states, state);
+  }
+  if (f->states.n == 0) b->stage->kind = STAGE_MAP, b->stage->inner.n = 0;
 }
 
 // One stage writes the wanted carries whose looped dimensions are those of carry `first`.
@@ -151,22 +222,21 @@ static stage *fuse_carries(lowering *l, const counted_loop *loop, int unrolled, 
   stage_builder *b = &f.builder;
   b->inlined = loop->body;
   b->parameter_value = carried_value;
-  ir_sizes dims = looped_dims(loop->node->in[first], unrolled);
-  ir_sizes point = add_axes(&b->stage->axes, &dims);
+  ir_sizes dims = looped_dims(part_of_a_trip(loop, first), unrolled);
+  ir_sizes point = add_axes(&b->stage->axes, &dims), index;
   f.trip = stage_add_axis(&b->stage->inner, loop->trips);
+  VEC(size_t) carries = {0};
   for (size_t i = first; i < loop->node->n_in; i++) {
-    ir_sizes own = looped_dims(loop->node->in[i], unrolled);
+    ir_sizes own = looped_dims(part_of_a_trip(loop, i), unrolled);
     if (!wanted[i] || !ir_sizes_equal(&own, &dims)) continue;
     wanted[i] = false;
-    store_carry(&f, i, &point, results[i]);
+    vec_push(scratch, &carries, i);
+    if (collected_row(loop, i)) b->stage->kind = STAGE_SCAN;
   }
-  for (size_t i = 0; i < f.states.n && !b->gave_up; i++) {
-    carried_element e = f.states.at[i];
-    stage_state state = {.start = element(b, loop->node->in[e.carry], &e.index, NULL)};
-    state.next = element(b, loop->body->results.at[e.carry], &e.index, NULL);
-    vec_push(l->plan->arena, &b->stage->states, state);
-  }
-  if (f.states.n == 0) b->stage->kind = STAGE_MAP, b->stage->inner.n = 0;
+  vec_each (i, carries)
+    for (int64_t k = 0; !b->gave_up && find_element(part_of_a_trip(loop, *i), &point, k, &index); k++)
+      store_element(&f, *i, index, results[*i]);
+  define_states(&f);
   note_node(b, loop->node);
   return b->gave_up ? NULL : b->stage;
 }

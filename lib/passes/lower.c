@@ -26,11 +26,19 @@ static void bind_parameters(lowering *l, const ir_region *region, tensor **tenso
     l->tensors[region->parameters.at[i]->id] = tensors + i;
 }
 
+static bool lower_fused_loop(lowering *l, const ir_node *n, tensor **carries, plan_block *block) {
+  stage_list fused = fuse_loop(l, n, carries);
+  vec_each (s, fused) {
+    for (size_t i = 0; (*s)->kind == STAGE_SCAN && i < n->n_in; i++)
+      if (stage_writes(*s, carries[i])) place_value(l, block, n->in[i], carries[i]);
+    plan_add_launch(l->plan, block, *s);
+  }
+  return fused.n > 0;
+}
+
 static void lower_while(lowering *l, const ir_node *n, plan_block *block) {
   tensor **carries = make_temporaries(l, n);
-  stage_list fused = fuse_loop(l, n, carries);
-  vec_each (s, fused) plan_add_launch(l->plan, block, *s);
-  if (fused.n) return;
+  if (lower_fused_loop(l, n, carries, block)) return;
   l->loop_depth++;
   for (size_t i = 0; i < n->n_in; i++) carries[i]->loop_depth = l->loop_depth;
   for (size_t i = 0; i < n->n_in; i++) place_value(l, block, n->in[i], carries[i]);
