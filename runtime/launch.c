@@ -7,7 +7,7 @@ enum {
   MOST_TASKS = 1 << 30,   // so that its square does not overflow
   TASKS_PER_THREAD = 4,   // so that a thread that falls behind can be helped
   TILE_BYTES = 64 << 10,  // that a tile of rows touches; smaller ones lose more between stages
-  LEAST_TILE = 1000, // in cycles; a stage may touch far less of a row than its length
+  LEAST_TILE = 1000,      // in cycles; a stage may touch far less of a row than its length
   SMALL_LOCALS = 1 << 20, // bytes, of all threads
   FEWEST_AMPLE = 24,      // rows, in a kernel that has weights
   MOST_AMPLE = 96,
@@ -45,7 +45,8 @@ static stage_layout lay_out_stage(const workspace *w, const program_stage *s, in
 }
 
 // 0 if there are too few rows to keep the threads busy with tiles.
-static int64_t count_tiles(const workspace *w, const program_kernel *k, int64_t work, int64_t threads) {
+static int64_t count_tiles(const workspace *w, const program_kernel *k, int64_t work,
+                           int64_t threads) {
   int64_t rows = size_of(w, k->rows);
   if (k->stages.n == 1 || rows < 2) return 0;
   int64_t ample = k->ample_rows ? min_i64(max_i64(k->ample_rows, FEWEST_AMPLE), MOST_AMPLE) : 1;
@@ -142,8 +143,9 @@ static inline void call(const job *j, const program_stage *s, const frame *f, pa
                         size_t worker) {
   const observer *o = &j->workspace->observer;
   int64_t begin = observer_now(o);
-  j->workspace->variant->functions[s->function](f, p.major_begin, p.major_end, p.minor_begin,
-                                                p.minor_end);
+  if (p.major_begin < p.major_end)
+    j->workspace->variant->functions[s->function](f, p.major_begin, p.major_end, p.minor_begin,
+                                                  p.minor_end);
   if (o->observe) tell_of_part(j, s, p, worker, begin);
 }
 

@@ -77,6 +77,92 @@ static void transposed_weights_are_not_packed(void **state) {
   expect_same_bits(transposed_weights, 1, 100, 77);
 }
 
+static void long_weights(ir_builder *b, const expr *batch, const expr *length) {
+  (void)length;
+  const ir_node *x = rows_of(b, batch, 4203);
+  finish(b, product(b, x, sketch_input(b, XRT_F32, SIZES(4203, 21)), 0, XRT_F32));
+}
+
+// Two members, each with weights of its own.
+static void ensemble(ir_builder *b, const expr *batch, const expr *length) {
+  (void)length;
+  const ir_node *x = sketch_input(b, XRT_F32, EXPRS(batch, ir_int(b, 2), ir_int(b, 260)));
+  const ir_node *w = sketch_input(b, XRT_F32, SIZES(2, 260, 270));
+  const ir_node *y = ir_dot(b, x, w, (ir_dot_axes){AXES(1), AXES(0), AXES(2), AXES(1)}, XRT_F32);
+  finish(b, ir_transpose(b, y, AXES(1, 0, 2)));
+}
+
+// Bytes, with a scale for each column of each 64 rows.
+static void quantised_weights(ir_builder *b, const expr *batch, const expr *length) {
+  (void)length;
+  const ir_type *type = ir_tensor(b, XRT_I8, SIZES(4, 64, 533));
+  int8_t *bytes = arena_new(&b->graph->arena, int8_t, (size_t)type->count->value);
+  for (int64_t i = 0; i < type->count->value; i++) bytes[i] = (int8_t)(model_noise(9, i) * 127);
+  const ir_node *w = ir_convert(b, ir_constant(b, type, bytes), XRT_F32);
+  w = ir_binary(b, OP_MUL, w,
+                ir_broadcast(b, model_weights(b, SIZES(4, 533)), &type->dims, AXES(0, 2)));
+  finish(b, product(b, rows_of(b, batch, 256), ir_reshape(b, w, SIZES(256, 533)), 0, XRT_F32));
+}
+
+static void long_batched_and_quantised_weights_stream_too(void **state) {
+  (void)state;
+  model *const builds[] = {long_weights, ensemble, quantised_weights};
+  for (size_t i = 0; i < COUNT_OF(builds); i++) {
+    assert_int_equal(plan_mentions(builds[i], "\"product\""), 2);
+    MODEL_CHECK(((model_case){builds[i], .tolerance = 4e-6}), {0}, {1}, {41});
+    expect_same_bits(builds[i], 7, 50, 0);
+  }
+}
+
+// The data picks one layer of a stack, out of range as often as not.
+static void picked_layer(ir_builder *b, const expr *batch, int8_t axis, const ir_node *stack) {
+  const ir_node *at = ir_convert(b, ir_size(b, expr_offset(batch, -2)), XRT_I32);
+  at = ir_binary(b, OP_ADD, at, ir_convert(b, sketch_input(b, XRT_F32, SCALAR), XRT_I32));
+  const expr *side = ir_dim(stack, 1);
+  const ir_node *w = ir_gather(b, stack, &at, AXES(0), EXPRS(ir_int(b, 1), side, side));
+  w = ir_reshape(b, w, EXPRS(side, side));
+  finish(b, product(b, rows_of(b, batch, side->value), w, axis, XRT_F32));
+}
+
+static void small_layers(ir_builder *b, const expr *batch, const expr *length) {
+  (void)length;
+  picked_layer(b, batch, 0, model_weights(b, SIZES(3, 64, 64)));
+}
+
+static void large_layers(ir_builder *b, const expr *batch, const expr *length) {
+  (void)length;
+  picked_layer(b, batch, 0, model_weights(b, SIZES(3, 272, 272)));
+}
+
+static void transposed_layers(ir_builder *b, const expr *batch, const expr *length) {
+  (void)length;
+  picked_layer(b, batch, 1, sketch_input(b, XRT_F32, SIZES(3, 272, 272)));
+}
+
+static void a_layer_of_a_stack_is_read_where_it_lies(void **state) {
+  (void)state;
+  // One kernel finds the layer, and the other multiplies.
+  assert_int_equal(plan_mentions(small_layers, "\"stages\""), 2);
+  assert_int_equal(plan_mentions(transposed_layers, "\"stages\""), 2);
+  model *const builds[] = {small_layers, large_layers, transposed_layers};
+  for (size_t i = 0; i < COUNT_OF(builds); i++)
+    MODEL_CHECK(((model_case){builds[i], .tolerance = 2e-6}), {0}, {1}, {3}, {45});
+}
+
+// An image's rows are resampled: three colours are the last axis, and the weights come first.
+static void resampling(ir_builder *b, const expr *batch, const expr *length) {
+  (void)length;
+  const ir_node *x = sketch_input(b, XRT_F32, EXPRS(batch, ir_int(b, 20), ir_int(b, 3)));
+  const ir_node *y = product(b, sketch_input(b, XRT_F32, SIZES(45, 20)), x, 1, XRT_F32);
+  finish(b, ir_transpose(b, y, AXES(1, 0, 2)));
+}
+
+static void few_columns_trade_places_with_the_rows(void **state) {
+  (void)state;
+  assert_true(plan_mentions(resampling, "3*b"));
+  MODEL_CHECK(((model_case){resampling, .tolerance = 1e-6}), {0}, {1}, {23});
+}
+
 // The weights are the dot's first operand, though the result's last axis is theirs.
 static const ir_node *weights_first(ir_builder *b, const ir_node *w, int8_t axis,
                                     const ir_node *x) {
@@ -470,6 +556,9 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(few_rows_stream_their_weights_and_get_the_same_bits),
       cmocka_unit_test(transposed_weights_are_not_packed),
+      cmocka_unit_test(long_batched_and_quantised_weights_stream_too),
+      cmocka_unit_test(a_layer_of_a_stack_is_read_where_it_lies),
+      cmocka_unit_test(few_columns_trade_places_with_the_rows),
       cmocka_unit_test(unpacked_weights_may_be_either_operand),
       cmocka_unit_test(an_empty_product_packs_nothing),
       cmocka_unit_test(channels_stay_last_between_convolutions),

@@ -199,6 +199,7 @@ bool check_right_is_finite(plan *p, stage *s, const product *pr, stage_list *bef
   tensor *sums = plan_add_tensor(
       p, (tensor){.dtype = XRT_F32, .count = stage_points(exprs, &pr->batch, pr->batch.n)});
   stage *check = new_helper(p, STAGE_FOLD, "check", before);
+  check->bindings = stage_bindings_of(s, pr->right);
   check->axes = pr->batch;
   check->inner = (ir_sizes){2, {s->inner.at[0], pr->column}};
   check->monoid = OP_ADD;

@@ -19,7 +19,8 @@ const value *converted_alike(value_pool *values, const value *v, const value *so
 bool is_adjacent_along(stage *s, const value *factor, const expr *axis);
 // The load from the largest of the factor's tensors, or NULL.
 const value *main_load(const stage *s, const value *factor);
-// Whether the factor is more than conversions of a load, as quantised weights with their scales are.
+// Whether the factor is more than conversions of a load, as quantised weights with their scales
+// are.
 static inline bool is_decoded(const value *factor) {
   return value_before_conversions(factor)->kind == VALUE_OP;
 }

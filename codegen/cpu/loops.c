@@ -6,7 +6,7 @@ enum { BLOCK_STEPS = 1024, LONG_SUM = 4 * BLOCK_STEPS };
 
 range whole_range(body *b, const expr *axis) {
   if (axis == b->blocked) return (range){b->block_begin, b->block_end};
-  return (range){cg_i64(b->g, 0), body_index(b, axis->limit)};
+  return (range){cg_i64(b->g, 0), body_index(b, stage_useful_extent(b->stage, axis))};
 }
 
 void for_axes(body *b, const ir_sizes *axes, int first, int end, loop_body *inside, void *context) {

@@ -19,12 +19,16 @@ enum {
   PANELS_TOGETHER = 4,       // are packed side by side, so that a long row is read in longer runs
 };
 
-static bool is_simple(const stage *s, const value *factor, size_t most) {
-  value_list values = stage_values_of(s, factor);
-  vec_each (v, values)
-    vec_each (binding, s->bindings)
-      if (binding->value == *v) return false;
-  return values.n <= most;
+static bool is_simple(const stage *s, const value *factor) {
+  return !stage_bindings_of(s, factor).n && stage_values_of(s, factor).n <= SIMPLE_FACTOR;
+}
+
+// Data may say where the factor lies as a whole, but no more.
+static bool is_one_matrix(stage *s, const value *factor) {
+  binding_list bindings = stage_bindings_of(s, factor);
+  vec_each (binding, bindings)
+    if (stage_axes_of(s, binding->value)) return false;
+  return true;
 }
 
 bool reads_only_constants(const stage *s, const value *factor) {
@@ -40,7 +44,7 @@ static bool recognise(stage *s, product *out) {
   if (!product_recognise(s, &form) || s->axes.n + s->inner.n + 2 > IR_LIST_CAPACITY) return false;
   *out = (product){.left = form.left, .right = form.right, .column = s->axes.at[s->axes.n - 1]};
   if (!form.columns.n || form.columns.at[form.columns.n - 1] != out->column ||
-      !is_simple(s, out->left, SIMPLE_FACTOR) || !is_simple(s, out->right, SIZE_MAX))
+      !is_simple(s, out->left) || !is_one_matrix(s, out->right))
     return false;
   for (int i = 0; i < s->axes.n - 1; i++) {
     bool in_batch = stage_axes_of(s, out->right) & stage_axis_bit(s, s->axes.at[i]);
@@ -59,7 +63,7 @@ static void avoid_narrow_columns(stage *s) {
   if (!product_recognise(s, &form) || form.columns.n < 2 || !form.rows.n) return;
   const expr *column = s->axes.at[s->axes.n - 1], *row = form.rows.at[form.rows.n - 1];
   if (form.columns.at[form.columns.n - 1] != column || column->limit->max > NARROW ||
-      plan_guess(row->limit) < MANY_ROWS || !is_simple(s, form.right, SIMPLE_FACTOR) ||
+      plan_guess(row->limit) < MANY_ROWS || !is_simple(s, form.right) ||
       plan_guess(stage_points(row->pool, &form.columns, form.columns.n)) < MANY_ROWS)
     return;
   for (int i = 0; i < s->axes.n - 1; i++) {
@@ -93,6 +97,7 @@ static stage *make_packing(plan *p, const stage *s, const product *pr, const val
   expr_pool *exprs = &p->graph->exprs;
   stage *pack = stage_new(p->arena, STAGE_MAP);
   pack->purpose = "pack";
+  pack->bindings = stage_bindings_of(s, right);
   pack->axes = pr->batch;
   pack->axes.at[pack->axes.n++] = panel;
   pack->axes = ir_sizes_join(&pack->axes, &s->inner);
@@ -190,7 +195,7 @@ static bool prefers_rows(const stage *s, const product *pr, const expr *rows, do
 // A small factor whose rows lie close together is as quick to read where it is as it is packed.
 static bool reads_well_in_place(stage *s, const product *pr, int lanes, double bytes) {
   const value *right = pr->right;
-  if (right->kind != VALUE_LOAD || right->n_in || tensor_is_fixed(right->tensor) ||
+  if (right->kind != VALUE_LOAD || right->n_in || reads_only_constants(s, right) ||
       !expr_divide_exactly(pr->column->limit, expr_constant(pr->column->pool, lanes)))
     return false;
   const expr *along = stage_stride(s, right->index, pr->column);
@@ -268,16 +273,26 @@ static stage *by_constant_panels(plan *p, const stage *s, const product *pr, lay
   return mapped;
 }
 
-// Large weights that are decoded from bytes would take several times their memory if they were kept.
+// Large weights that are decoded from bytes would take several times their memory if they were
+// kept.
 static bool is_packed_at_each_call(const stage *s, const product *pr, const layout *l) {
   const value *load = is_decoded(pr->right) ? main_load(s, pr->right) : NULL;
   return load && dtype_of(load->dtype)->bytes == 1 && l->packed_bytes > SMALL_OPERAND;
 }
 
+// Attention's products must go by rows, to share a kernel. One of their sizes is that of a head.
+static bool may_leave_its_kernel(const stage *s, const product *pr, const layout *l) {
+  const expr *steps = stage_points(l->row->pool, &s->inner, s->inner.n);
+  return expr_is_constant(pr->column->limit) && expr_is_constant(steps) &&
+         min_i64(pr->column->limit->value, steps->value) > WIDE;
+}
+
 // Whether the factor may be too large for the cache, and would have to be packed at each use.
 static bool is_costly_to_pack(const stage *s, const product *pr, const layout *l, int loop_depth) {
   bool may_be_large = l->packed_bytes > SMALL_OPERAND || !expr_is_constant(pr->column->limit);
-  if (pr->batch.n || !may_be_large || !dtype_is(pr->right->dtype, CLASS_FLOAT)) return false;
+  if ((pr->batch.n && !may_leave_its_kernel(s, pr, l)) || !may_be_large ||
+      !dtype_is(pr->right->dtype, CLASS_FLOAT))
+    return false;
   if (is_packed_at_each_call(s, pr, l)) return true;
   value_list values = stage_values_of(s, pr->right);
   vec_each (v, values) {
@@ -299,9 +314,9 @@ static bool arrange_dots(plan *p, stage **s, product *pr, const expr *rows, stag
   const expr *length = stage_points(rows->pool, &(*s)->inner, (*s)->inner.n);
   const value *load = value_before_conversions(pr->right);
   ir_sizes order;
-  if (pr->right->dtype != XRT_F32 || !expr_is_constant(length) || length->value < SHORTEST_DOT ||
-      length->value % DOT_GRAIN != 0 || load->kind != VALUE_LOAD || load->n_in ||
-      !is_dense_along(load, &(*s)->inner, &order))
+  if (pr->batch.n || pr->right->dtype != XRT_F32 || !expr_is_constant(length) ||
+      length->value < SHORTEST_DOT || length->value % DOT_GRAIN != 0 || load->kind != VALUE_LOAD ||
+      load->n_in || !is_dense_along(load, &(*s)->inner, &order))
     return false;
   if (order.n == 1 && is_adjacent_along(*s, pr->left, order.at[0])) return true;
   if (!has_smaller_left_factor(pr, rows)) return false;
@@ -360,7 +375,7 @@ bool cpu_map_product(plan *p, const cpu_target *target, int loop_depth, bool zer
   bool costly = pr.method == PRODUCT_BY_PANELS && is_costly_to_pack(*s, &pr, &l, loop_depth);
   if (costly && arrange_dots(p, s, &pr, l.row->limit, before)) {
     *s = by_columns(p, *s, &pr, &l, PRODUCT_BY_DOTS);
-  } else if (costly && l.packed_bytes > SMALL_OPERAND && !axis_to_block(*s) &&
+  } else if (costly && l.packed_bytes > SMALL_OPERAND &&
              can_stream_along(*s, pr.right, pr.column)) {
     *s = map_either_way(p, *s, &pr, &l, before);
   } else {

@@ -30,6 +30,22 @@ static void fetch_ahead(body *b) {
   }
 }
 
+// A scan down wide rows takes one cache line from each, which no prefetcher follows. So it asks for
+// the lines that a later vector will take.
+static void fetch_beside(body *b) {
+  enum { WIDE_ROW = 1024, LINES_AHEAD = 2 };
+  stage *s = b->stage;
+  if (s->map.vector->limit->max < WIDE_ROW) return;
+  access_list accesses = stage_accesses(s);
+  vec_each (a, accesses) {
+    const expr *along = stage_stride(s, a->offset, s->map.vector);
+    bool moves = stage_axes_of_index(s, a->offset) >> IR_LIST_CAPACITY;
+    if (!along || !expr_is(along, 1) || !moves || a->tensor->is_local) continue;
+    cg_value ahead = cg_i64(b->g, LINES_AHEAD * CACHE_LINE / dtype_of(a->tensor->dtype)->bytes);
+    cg_prefetch(b->g, body_tensor(b, a->tensor), cg_add(b->g, body_index(b, a->offset), ahead));
+  }
+}
+
 // Masked scores come in long runs, and their exponentials are all 0.
 static void skip_masked_exponentials(body *b) {
   enum { UNDERFLOW = -111 };
@@ -61,6 +77,7 @@ static void advance_states(body *b, void *context) {
   const cg_variable *variables = context;
   b = with_current_states(b, variables);
   begin_map_point(b);
+  if (s->kind == STAGE_SCAN && b->lanes > 1 && !b->mask.ref) fetch_beside(b);
   if (b->lanes == 1) compute_side_by_side(b);
   for (size_t i = 0; i < s->states.n; i++) {
     cg_value next = body_value(b, s->states.at[i].next);

@@ -109,7 +109,7 @@ static void add_steps(body *b, void *context) {
       is_full && expr_is_constant(step->limit) && step->limit->value % UNROLLED == 0 ? UNROLLED : 1;
   range steps = whole_range(b, step);
   cg_loop each = cg_for(b->g, steps.begin, steps.end, cg_i64(b->g, count));
-  if (tensor_is_fixed(packed_load(b->stage)->tensor) && !t->is_wide)
+  if (packed_load(b->stage)->tensor->kind == TENSOR_PREPARED && !t->is_wide)
     fetch_ahead(b, t->product, count);
   for (int i = 0; i < count; i++)
     add_step(body_at(b, step, cg_add(b->g, each.i, cg_i64(b->g, i))), t);

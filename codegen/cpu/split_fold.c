@@ -55,7 +55,7 @@ stage_list cpu_split_fold(plan *p, stage *s, int loop_depth) {
   stage_list parts = {0};
   int64_t chunk = chunk_length(exprs, s);
   if (!chunk) return parts;
-  const expr *length = s->inner.at[0]->limit, *width = expr_constant(exprs, chunk);
+  const expr *width = expr_constant(exprs, chunk), *length = stage_useful_extent(s, s->inner.at[0]);
   const expr *whole = expr_floordiv(length, width), *rest = expr_mod(length, width);
   const expr *chunks = expr_offset(whole, !expr_is(rest, 0));
   const expr *results = stage_points(exprs, &s->axes, s->axes.n);

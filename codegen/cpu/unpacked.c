@@ -90,14 +90,52 @@ static void stream_steps(body *b, const patch *p, range steps, int count) {
 }
 
 static void stream(body *b, void *context) {
+  cg *g = b->g;
   const patch *p = context;
   const expr *length = p->step->limit;
   int count = HELD_STEPS;
-  if (expr_is_constant(length) && length->value % count && length->value % 4 == 0) count = 4;
-  const expr *rest = expr_mod(length, expr_constant(length->pool, count));
-  cg_value middle = body_index(b, expr_sub(length, rest));
-  stream_steps(b, p, (range){cg_i64(b->g, 0), middle}, count);
-  if (!expr_is(rest, 0)) stream_steps(b, p, (range){middle, body_index(b, length)}, 1);
+  bool in_fours = expr_is_constant(length) && length->value % count && length->value % 4 == 0;
+  if (in_fours || p->step == b->blocked) count = 4;
+  range all = whole_range(b, p->step);
+  cg_value left = cg_index_remainder(g, cg_sub(g, all.end, all.begin), cg_i64(g, count));
+  cg_value middle = cg_sub(g, all.end, left);
+  stream_steps(b, p, (range){all.begin, middle}, count);
+  if (!expr_divide_exactly(length, expr_constant(length->pool, count)))
+    stream_steps(b, p, (range){middle, all.end}, 1);
+}
+
+static cg_loop for_sums(body *b, const patch *p) {
+  cg *g = b->g;
+  cg_value used = cg_mul(g, cg_sub(g, p->rows.end, p->rows.begin), p->pitch);
+  return cg_for(g, cg_i64(g, 0), used, cg_i64(g, b->stage->map.lanes));
+}
+
+static void start_sums(body *b, const patch *p) {
+  const stage *s = b->stage;
+  cg_value start = cg_splat(b->g, body_value(b, s->states.at[0].start), s->map.lanes);
+  cg_loop each = for_sums(b, p);
+  cg_store(b->g, p->sums, each.i, start, all_lanes);
+  cg_end_for(b->g, each);
+}
+
+static void stream_all(body *b, patch *p) {
+  for_axes(body_fork(b), &b->stage->inner, 0, b->stage->inner.n - 1, stream, p);
+}
+
+// A long sum is taken in the same blocks as a tile's is.
+static void stream_block(body *b, void *context) {
+  cg *g = b->g;
+  const patch *whole = context;
+  int lanes = b->stage->map.lanes;
+  patch part = *whole;
+  part.sums = cg_stack_array(g, whole->sums.dtype, PATCH);
+  start_sums(b, &part);
+  stream_all(b, &part);
+  cg_loop each = for_sums(b, whole);
+  cg_value before = cg_load(g, whole->sums, each.i, lanes, all_lanes);
+  cg_store(g, whole->sums, each.i,
+           cg_add(g, before, cg_load(g, part.sums, each.i, lanes, all_lanes)), all_lanes);
+  cg_end_for(g, each);
 }
 
 // By dots: the lanes run along the inner axis, and are added up at the end of each block.
@@ -202,17 +240,14 @@ static void take_dots(body *b, const patch *p) {
 static void emit_patch(body *b, patch *p) {
   cg *g = b->g;
   const stage *s = b->stage;
-  cg_value one = cg_i64(g, 1), lanes = cg_i64(g, s->map.lanes);
-  cg_value start = cg_splat(g, body_value(b, s->states.at[0].start), s->map.lanes);
-  cg_value used = cg_mul(g, cg_sub(g, p->rows.end, p->rows.begin), p->pitch);
-  cg_loop each = cg_for(g, cg_i64(g, 0), used, lanes);
-  cg_store(g, p->sums, each.i, start, all_lanes);
-  cg_end_for(g, each);
+  start_sums(b, p);
   if (s->map.method == PRODUCT_BY_DOTS)
     take_dots(body_fork(b), p);
+  else if (axis_to_block(s))
+    for_blocks(b, axis_to_block(s), stream_block, p);
   else
-    for_axes(body_fork(b), &s->inner, 0, s->inner.n - 1, stream, p);
-  cg_loop row = cg_for(g, p->rows.begin, p->rows.end, one);
+    stream_all(b, p);
+  cg_loop row = cg_for(g, p->rows.begin, p->rows.end, cg_i64(g, 1));
   store_sums(body_at(b, p->row, row.i), sums_at(g, p, row.i, p->columns.begin), p->columns,
              p->target);
   cg_end_for(g, row);
@@ -224,20 +259,14 @@ static int64_t patch_rows(const stage *s, const patch *p) {
   return max_i64(min_i64(rows, MOST_PATCH_ROWS), MOST_PATCH_ROWS / 2) / dot_rows(p) * dot_rows(p);
 }
 
-void emit_unpacked_product(body *b, range panels, range rows, const cpu_target *target) {
+// `context` is a patch that has all the rows.
+static void emit_patches(body *b, range panels, void *context) {
   cg *g = b->g;
   const stage *s = b->stage;
-  const value *sum = s->states.at[0].next;
-  patch p = {.target = target,
-             .row = s->map.minor,
-             .column = s->map.vector,
-             .step = s->inner.at[s->inner.n - 1],
-             .left = sum->in[0],
-             .right = sum->in[1],
-             .sums = cg_stack_array(g, sum->dtype, PATCH)};
+  patch p = *(const patch *)context;
   cg_value lanes = cg_i64(g, s->map.lanes), first = cg_mul(g, panels.begin, lanes);
   cg_value end = cg_min(g, cg_mul(g, panels.end, lanes), body_index(b, p.column->limit));
-  cg_loop down = cg_for(g, rows.begin, rows.end, cg_i64(g, patch_rows(s, &p)));
+  cg_loop down = cg_for(g, p.rows.begin, p.rows.end, cg_i64(g, patch_rows(s, &p)));
   p.rows = step_of(g, down);
   // A tile of dots may reach past the last row.
   cg_value tall = cg_add(g, cg_sub(g, p.rows.end, p.rows.begin), cg_i64(g, MOST_DOT_ROWS));
@@ -247,4 +276,18 @@ void emit_unpacked_product(body *b, range panels, range rows, const cpu_target *
   emit_patch(body_fork(b), &p);
   cg_end_for(g, across);
   cg_end_for(g, down);
+}
+
+void emit_unpacked_product(body *b, range panels, range rows, const cpu_target *target) {
+  const stage *s = b->stage;
+  const value *sum = s->states.at[0].next;
+  patch all = {.target = target,
+               .row = s->map.minor,
+               .column = s->map.vector,
+               .step = s->inner.at[s->inner.n - 1],
+               .left = sum->in[0],
+               .right = sum->in[1],
+               .rows = rows,
+               .sums = cg_stack_array(b->g, sum->dtype, PATCH)};
+  for_runs(b, panels, emit_patches, &all);
 }

@@ -285,7 +285,8 @@ static void store_pair(body *b, cg_array array, const pending_store *both) {
   for (int first = 0; first <= b->lanes; first += b->lanes) {
     int picks[CG_MAX_LANES];
     for (int i = 0; i < b->lanes; i++) picks[i] = (first + i) / 2 + (first + i) % 2 * b->lanes;
-    cg_store(g, array, cg_add(g, both->first, cg_i64(g, first)), cg_mix_lanes(g, x, y, picks), none);
+    cg_store(g, array, cg_add(g, both->first, cg_i64(g, first)), cg_mix_lanes(g, x, y, picks),
+             none);
   }
 }
 

@@ -9,12 +9,18 @@
 
 static size_ref size(linker *l, const expr *e) { return tape_add(&l->tape, e); }
 
+// 1, or else 0, which empties the stage's ranges. An empty tensor's other sizes may be huge.
+static const expr *runs_at_all(expr_pool *pool, const stage *s) {
+  const expr *zero = expr_constant(pool, 0), *runs = expr_constant(pool, 1);
+  if (s->map.when) runs = expr_select(s->map.when, runs, zero);
+  if (s->kind != STAGE_FOLD) runs = expr_select(stage_has_points(pool, &s->inner, 0), runs, zero);
+  return expr_select(stage_has_points(pool, &s->axes, s->map.major_axes), runs, zero);
+}
+
 static program_stage link_stage(linker *l, stage *s, const expr *rows) {
   const stage_mapping *m = &s->map;
   const expr *minor = m->minor ? m->minor->limit : expr_constant(rows->pool, 1);
-  // At sizes where the stage does not run, its ranges are empty.
-  const expr *one = expr_constant(rows->pool, 1);
-  const expr *runs = m->when ? expr_select(m->when, one, expr_constant(rows->pool, 0)) : one;
+  const expr *runs = runs_at_all(rows->pool, s);
   const expr *major = expr_mul(runs, stage_points(rows->pool, &s->axes, m->major_axes));
   program_stage linked = {.function = cpu_function_of(l->code, s)->index,
                           .major = {size(l, major), m->major_grain, m->major_width},

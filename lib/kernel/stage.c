@@ -21,6 +21,24 @@ const expr *stage_points(expr_pool *pool, const ir_sizes *axes, int count) {
   return points;
 }
 
+const expr *stage_has_points(expr_pool *pool, const ir_sizes *axes, int first) {
+  const expr *least = NULL;
+  for (int i = first; i < axes->n; i++) {
+    const expr *extent = axes->at[i]->limit;
+    if (extent->min <= 0) least = least ? expr_min(least, extent) : extent;
+  }
+  return least ? expr_offset(least, -1) : expr_constant(pool, 0);
+}
+
+const expr *stage_useful_extent(const stage *s, const expr *axis) {
+  enum { HARMLESS = 4096 };
+  if (axis->limit->max <= HARMLESS) return axis->limit;
+  int place = __builtin_ctzll(stage_axis_bit(s, axis));
+  const ir_sizes *list = place < IR_LIST_CAPACITY ? &s->axes : &s->inner;
+  return expr_select(stage_has_points(axis->pool, list, place % IR_LIST_CAPACITY + 1), axis->limit,
+                     expr_constant(axis->pool, 0));
+}
+
 const expr *stage_flat_index(expr_pool *pool, const ir_sizes *axes) {
   const expr *flat = expr_constant(pool, 0);
   for (int i = 0; i < axes->n; i++)
@@ -112,6 +130,15 @@ value_list stage_values_of(const stage *s, const value *v) {
 }
 
 value_list stage_values(const stage *s) { return stage_values_of(s, NULL); }
+
+binding_list stage_bindings_of(const stage *s, const value *v) {
+  binding_list bindings = {0};
+  value_list values = stage_values_of(s, v);
+  vec_each (each, values)
+    vec_each (binding, s->bindings)
+      if (binding->value == *each) vec_push(arena_of(s), &bindings, *binding);
+  return bindings;
+}
 
 access_list stage_accesses(const stage *s) {
   arena scratch = arena_scratch(arena_of(s));

@@ -37,6 +37,8 @@ typedef struct stage_binding {
   const value *value;
 } stage_binding;
 
+typedef VEC(stage_binding) binding_list;
+
 // How a matrix product on the CPU reads its right factor: see codegen/cpu/map.h.
 typedef enum product_method {
   PRODUCT_BY_PANELS,
@@ -75,9 +77,9 @@ typedef struct stage {
   VEC(stage_store) stores;
   size_t step_stores; // of a fold: this many of the first stores are made at each point of `inner`
   VEC(stage_store) scratch; // of a sort: for each field, where it may keep two rows of records
-  VEC(stage_binding) bindings;
+  binding_list bindings;
   bool last_axis_collides; // in a scatter
-  bool stays_in_call; // though it may read only constants, its result is too large to keep
+  bool stays_in_call;      // though it may read only constants, its result is too large to keep
   ir_nodes nodes;          // that it computes, for explaining it
   const char *purpose;     // likewise, if a pass made it for a reason of its own
 
@@ -94,6 +96,11 @@ stage *stage_new(arena *a, stage_kind kind);
 const expr *stage_add_axis(ir_sizes *axes, const expr *extent);
 // The number of points of the first `count` axes.
 const expr *stage_points(expr_pool *pool, const ir_sizes *axes, int count);
+// Whether all axes from `first` on have points: at least 0 if so, and else -1.
+const expr *stage_has_points(expr_pool *pool, const ir_sizes *axes, int first);
+// The axis's extent, or 0 if that may be huge and a later axis of its list is empty. A loop around
+// an empty one could take for ever to do nothing.
+const expr *stage_useful_extent(const stage *s, const expr *axis);
 // The row-major position of a point among those of `axes`.
 const expr *stage_flat_index(expr_pool *pool, const ir_sizes *axes);
 // Substitutes the digits of `flat` for the first `count` axes.
@@ -110,6 +117,8 @@ stage *stage_rewrite(value_pool *pool, const stage *s, expr_substitution *substi
 // The values that the stage needs, or that `v` needs, operands first.
 value_list stage_values(const stage *s);
 value_list stage_values_of(const stage *s, const value *v);
+// The bindings that `v` needs.
+binding_list stage_bindings_of(const stage *s, const value *v);
 const value *stage_bound_value(const stage *s, const expr *symbol);
 
 // Which axes something depends on, as a sum of stage_axis_bit. An inner axis has a higher bit than

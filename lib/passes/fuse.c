@@ -4,28 +4,30 @@
 #include "passes/fuse.h"
 
 enum {
-  CHEAP = 6,         // instructions worth repeating to save a trip through memory
-  CHEAP_SCALAR = 48, // the same for one element, which is computed outside the loops
-  DECODING = 24,     // instructions for a quantised weight
-  FOLD_COST = 1000,  // never worth repeating
-  DEEPEST = 96,      // nodes in a chain within one stage, which bounds all recursion over stages
-  BULKIEST = 500,    // instructions in a stage, roughly; LLVM's time grows faster than their number
-  MOST_PIECES = 4,   // of a concatenation that is computed by selects
-  WIDE_ROW = 16,     // elements
-  MOST_SLICES = 16,  // in one stage
-  MOST_JOINT = 32,   // pieces of a concatenation, in one stage
+  CHEAP = 6,          // instructions worth repeating to save a trip through memory
+  CHEAP_SCALAR = 48,  // the same for one element, which is computed outside the loops
+  DECODING = 24,      // instructions for a quantised weight
+  LARGE_LAYER = 4096, // elements
+  FOLD_COST = 1000,   // never worth repeating
+  DEEPEST = 96,       // nodes in a chain within one stage, which bounds all recursion over stages
+  BULKIEST = 500,   // instructions in a stage, roughly; LLVM's time grows faster than their number
+  MOST_PIECES = 4,  // of a concatenation that is computed by selects
+  WIDE_ROW = 16,    // elements
+  MOST_SLICES = 16, // in one stage
+  MOST_JOINT = 32,  // pieces of a concatenation, in one stage
 };
 
 typedef enum demand_flag {
-  SEVERAL = 1,     // by several stages, or at several indices
-  REPEATED = 2,    // each element many times
-  OPERAND = 4,     // by a product's inner loop, which has time for loads alone
-  PARTIAL = 8,     // not each element once at a point of its own, as a fold needs
-  PERMUTED = 16,   // with another axis innermost
-  BY_SLICES = 32,  // by slices that share a stage, which is cut up to suit concatenations
-  BY_PRODUCT = 64, // by a dot, whether or not it uses each element again
-  SLIDING = 128, // by windows
-  AS_WEIGHTS = 256, // by a product with no batch, whose columns are its last axis
+  SEVERAL = 1,         // by several stages, or at several indices
+  REPEATED = 2,        // each element many times
+  OPERAND = 4,         // by a product's inner loop, which has time for loads alone
+  PARTIAL = 8,         // not each element once at a point of its own, as a fold needs
+  PERMUTED = 16,       // with another axis innermost
+  BY_SLICES = 32,      // by slices that share a stage, which is cut up to suit concatenations
+  BY_PRODUCT = 64,     // by a dot, whether or not it uses each element again
+  SLIDING = 128,       // by windows
+  AS_WEIGHTS = 256,    // as the right factor of a product with no batch
+  ALONG_THE_SUM = 512, // by a product that sums along its last axis
 } demand_flag;
 
 // How a node is asked for.
@@ -42,8 +44,9 @@ typedef struct node_facts {
   bool fixed;            // it depends on constants alone
   int64_t largest_input; // the bytes of the largest such constant
   bool feeds_unfixed;
-  bool decodes; // it is a few elementwise ops on widened bytes, as quantised weights are
-  bool has_fold;              // its stage has taken one in
+  bool is_a_layer; // a view of one slice of a stack, as a loop over layers takes their weights
+  bool decodes;    // it is a few elementwise ops on widened bytes, as quantised weights are
+  bool has_fold;   // its stage has taken one in
   const ir_node *open_slices; // the list that stored slices of this node join
   int slice_count;            // of the list that it is the first of
   demand demand;
@@ -103,6 +106,12 @@ static bool decodes(const fuser *f, const ir_node *n) {
   return false;
 }
 
+static bool is_a_layer(const fuser *f, const ir_node *n) {
+  if (op_is(n->op, VIEW) || n->op == OP_CONVERT) return facts(f, n->in[0])->is_a_layer;
+  return f->has_vectors && n->op == OP_GATHER && n->n_in == 2 && ir_rank(n->in[1]) == 0 &&
+         is_always_stored(n->in[0]) && n->type->count->min >= LARGE_LAYER;
+}
+
 static void find_facts(const fuser *f, const ir_node *n) {
   node_facts *own = facts(f, n);
   own->cost = is_fold(n) ? FOLD_COST : op_info(n->op)->cost;
@@ -117,6 +126,7 @@ static void find_facts(const fuser *f, const ir_node *n) {
     own->largest_input = max_i64(own->largest_input, in->largest_input);
   }
   own->decodes = decodes(f, n);
+  own->is_a_layer = is_a_layer(f, n);
   if (n->op == OP_WHILE) outcome(f, n)->is_read = arena_new(f->arena, bool, n->n_in);
   if (n->op == OP_GET && n->in[0]->op == OP_WHILE)
     outcome(f, n->in[0])->is_read[n->attr->index] = true;
@@ -160,7 +170,9 @@ static bool has_weights(const ir_node *n) {
 
 // Weights are packed or decoded once only if the innermost axis of the result is theirs.
 static bool needs_own_layout(const fuser *f, const ir_node *n) {
-  return has_weights(n) && (facts(f, n->in[1])->fixed || facts(f, n->in[1])->decodes);
+  if (!has_weights(n)) return false;
+  const node_facts *weights = facts(f, n->in[1]);
+  return weights->fixed || weights->decodes || weights->is_a_layer;
 }
 
 // A dot can store its result in any order for nothing, while its users may pay for a strided read.
@@ -226,10 +238,12 @@ static bool is_border_within_vectors(const fuser *f, const ir_node *n, demand d)
   return innermost_dim(n) != innermost_dim(n->in[0]);
 }
 
-// The product decodes such weights as it reads or packs them, and so they stay narrow in memory.
-static bool is_decoded_by_its_product(const fuser *f, const ir_node *n, demand d) {
-  return facts(f, n)->decodes && (d.flags & AS_WEIGHTS) && !(d.flags & (SEVERAL | PERMUTED)) &&
-         place(f, n) == place(f, d.root);
+// The product finds or decodes such weights as it reads or packs them, which saves a copy.
+static bool is_left_to_its_product(const fuser *f, const ir_node *n, demand d) {
+  if (!(d.flags & AS_WEIGHTS) || (d.flags & SEVERAL) || place(f, n) != place(f, d.root))
+    return false;
+  return facts(f, n)->is_a_layer ||
+         (facts(f, n)->decodes && !(d.flags & (PERMUTED | ALONG_THE_SUM)));
 }
 
 static bool should_store(const fuser *f, const ir_node *n) {
@@ -243,7 +257,7 @@ static bool should_store(const fuser *f, const ir_node *n) {
            ((d.flags & PERMUTED) && needs_own_layout(f, n));
   }
   if (op_is(n->op, VIEW)) return (!once || (d.flags & PARTIAL)) && transposes_a_dot(f, n);
-  if (is_decoded_by_its_product(f, n, d)) return false;
+  if (is_left_to_its_product(f, n, d)) return false;
   if ((d.flags & OPERAND) && n->op != OP_CONVERT) return true;
   if (is_border_of_pooling(n, d)) return false;
   if (is_border_within_vectors(f, n, d)) return true;
@@ -264,9 +278,10 @@ static void ask(const fuser *f, const ir_node *n, demand d) {
 
 static unsigned flags_for_factor(const ir_node *dot, size_t i) {
   if (!reuses_operand(dot, i)) return PARTIAL | BY_PRODUCT;
-  bool is_weights = i == 1 && has_weights(dot) &&
-                    ir_axes_find(&dot->attr->rhs_contracted, ir_rank(dot->in[1]) - 1) < 0;
-  return PARTIAL | BY_PRODUCT | REPEATED | OPERAND | (is_weights ? AS_WEIGHTS : 0);
+  unsigned flags = PARTIAL | BY_PRODUCT | REPEATED | OPERAND;
+  if (i == 0 || !has_weights(dot)) return flags;
+  bool sums_last = ir_axes_find(&dot->attr->rhs_contracted, ir_rank(dot->in[1]) - 1) >= 0;
+  return flags | AS_WEIGHTS | (sums_last ? ALONG_THE_SUM : 0);
 }
 
 static unsigned flags_for_operand(const ir_node *n, size_t i) {

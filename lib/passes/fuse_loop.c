@@ -9,7 +9,11 @@
 // It makes the fold a scan, which stores each row as it comes.
 #include "passes/fuse_loop.h"
 
-enum { MOST_STATES = 48, MOST_PER_POINT = 16 };
+enum {
+  MOST_STATES = 48,
+  MOST_PER_POINT = 16,
+  WIDE_ROW = 2048, // elements; a CPU had better walk along such rows than down them
+};
 
 typedef struct counted_loop {
   const ir_node *node;
@@ -59,6 +63,8 @@ static bool is_elementwise_work(const lowering *l, const ir_region *region) {
   vec_each (n, nodes) {
     ir_op op = (*n)->op;
     if (op_is(op, TUPLE) || op == OP_DOT || op == OP_GET) return false;
+    if (op == OP_UPDATE_SLICE && l->plan->has_vectors && (*n)->in[1]->type->count->min > WIDE_ROW)
+      return false;
   }
   return region->checks.n == 0;
 }
@@ -234,7 +240,8 @@ static stage *fuse_carries(lowering *l, const counted_loop *loop, int unrolled, 
     if (collected_row(loop, i)) b->stage->kind = STAGE_SCAN;
   }
   vec_each (i, carries)
-    for (int64_t k = 0; !b->gave_up && find_element(part_of_a_trip(loop, *i), &point, k, &index); k++)
+    for (int64_t k = 0; !b->gave_up && find_element(part_of_a_trip(loop, *i), &point, k, &index);
+         k++)
       store_element(&f, *i, index, results[*i]);
   define_states(&f);
   note_node(b, loop->node);

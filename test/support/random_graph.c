@@ -88,7 +88,9 @@ static void add_recurrence(generator *g) {
   value small = small_whole(g, x);
   const ir_node *stack = one_in(g, 3) ? x.node : ir_splat(b, x.node->type, 0);
   const ir_node *inits[] = {number(g, XRT_I32, 0).node, operand(g, dtype, &row, true).node, stack};
-  const ir_region *test = count_to(g, inits, 3, ir_dim(x.node, axis.at[0]));
+  const expr *length = ir_dim(x.node, axis.at[0]);
+  const ir_region *test =
+      count_to(g, inits, 3, one_in(g, 4) ? expr_min(length, any_size(g)) : length);
 
   const ir_node *const *in = open_loop(g, inits, 3);
   value state = wild(in[1]);
@@ -101,7 +103,11 @@ static void add_recurrence(generator *g) {
   if (may_project && one_in(g, 2)) // a product that could be taken for all the trips at once
     slice = projected(g, moved(ir_gather(b, small.node, &at, axis, &row), small)).node;
   const ir_node *next = ir_binary(b, OP_ADD, state.node, slice);
-  const ir_node *written = ir_update_slice(b, in[2], one_in(g, 4) ? in[1] : next, in, axis);
+  const ir_node *last_row = ir_convert(b, ir_size(b, expr_offset(length, -1)), XRT_I32);
+  const ir_node *to = one_in(g, 2)   ? in[0]
+                      : one_in(g, 2) ? at
+                                     : ir_binary(b, OP_SUB, last_row, in[0]);
+  const ir_node *written = ir_update_slice(b, in[2], one_in(g, 4) ? in[1] : next, &to, axis);
   const ir_region *body = ir_close(b, (const ir_node *[]){incremented(g, in[0]), next, written}, 3);
 
   const ir_node *loop = ir_while(b, inits, 3, test, body);

@@ -91,21 +91,42 @@ void add_dense(generator *g) {
   offer(g, x);
 }
 
+// A whole argument, or one of a stack of them; as it is, or times a scale for each index of an
+// axis.
+static value stored_weights(generator *g, xrt_dtype stored, xrt_dtype dtype, const ir_sizes *dims) {
+  bool is_stacked = one_in(g, 4);
+  ir_sizes stack = ir_sizes_join(&(ir_sizes){1, {ir_int(g->b, 1 + is_stacked)}}, dims);
+  value w = input(g, stored, is_stacked ? &stack : dims, DATA_SMALL);
+  if (is_stacked) {
+    const ir_node *layer = indices(g, &(ir_sizes){0});
+    stack.at[0] = ir_int(g->b, 1);
+    w.node = ir_reshape(g->b, ir_gather(g->b, w.node, &layer, one_axis(0), &stack), dims);
+  }
+  w = converted(g, w, dtype);
+  if (one_in(g, 2)) return w;
+  ir_axes along = one_axis(between(g, 0, dims->n - 1));
+  ir_sizes length = ir_sizes_pick(dims, &along);
+  value scales = small_whole(g, input(g, dtype, &length, DATA_SMALL));
+  scales.node = ir_broadcast(g->b, scales.node, dims, along);
+  return combined(g, OP_MUL, w, scales);
+}
+
 // Weights too large for the cache, which the CPU reads in other ways, and few rows. Either operand
 // may come first, and either may lie transposed.
 void add_wide_product(generator *g) {
   ir_builder *b = g->b;
   const expr *rows = expr_min(any_size(g), ir_int(b, ONE_OF(g, int, 1, 7, 7, 44)));
-  int64_t depth = ONE_OF(g, int, 33, 130, 144, 256, 1040);
+  int64_t depth = ONE_OF(g, int, 33, 130, 144, 256, 1040, 4101);
   const expr *steps = ir_int(b, depth), *columns = ir_int(b, 66000 / depth + between(g, 1, 9));
   if (one_in(g, 5)) columns = expr_min(g->symbols[between(g, 0, 1)], columns);
   int of_x = !one_in(g, 4), of_w = one_in(g, 2);
   ir_sizes left = {2, {rows, rows}}, right = {2, {columns, columns}};
   left.at[of_x] = right.at[of_w] = steps;
-  xrt_dtype stored = one_in(g, 2) ? XRT_F32 : any_dtype(g, CLASS_FLOAT | CLASS_SIGNED);
+  xrt_dtype stored = one_in(g, 2) ? ONE_OF(g, xrt_dtype, XRT_F32, XRT_I8)
+                                  : any_dtype(g, CLASS_FLOAT | CLASS_SIGNED);
   xrt_dtype dtype = one_in(g, 3) ? stored : XRT_F32;
   value x = small_whole(g, operand(g, dtype, &left, true));
-  value w = converted(g, input(g, stored, &right, DATA_SMALL), dtype);
+  value w = stored_weights(g, stored, dtype, &right);
   ir_dot_axes axes = {.lhs_contracted = one_axis(of_x), .rhs_contracted = one_axis(of_w)};
   ir_dot_axes swapped = {.lhs_contracted = one_axis(of_w), .rhs_contracted = one_axis(of_x)};
   value y = one_in(g, 2) ? dotted(g, x, w, axes, dtype) : dotted(g, w, x, swapped, dtype);
