@@ -138,6 +138,22 @@ static void searches_take_a_lane_each(void **state) {
   MODEL_CHECK(((model_case){.build = search}), {0}, {1}, {37});
 }
 
+// Short rows
+
+static void logistic_regression(ir_builder *b, const expr *batch, const expr *length) {
+  (void)length;
+  const ir_node *x = sketch_input(b, XRT_F32, EXPRS(batch, ir_int(b, 20)));
+  ir_dot_axes axes = {.lhs_contracted = AXES(1), .rhs_contracted = AXES(0)};
+  x = ir_dot(b, x, sketch_input(b, XRT_F32, SIZES(20)), axes, XRT_F32);
+  sketch_finish(b, NODES(ir_unary(b, OP_LOGISTIC, x)), 1);
+}
+
+static void a_function_of_short_sums_gets_lanes_of_its_own(void **state) {
+  (void)state;
+  assert_true(plan_has(logistic_regression, 0, "the fold's epilogue"));
+  MODEL_CHECK(((model_case){logistic_regression, .tolerance = 1e-6}), {0}, {1}, {3001});
+}
+
 // Filters
 
 static void filter(ir_builder *b, const expr *batch, const expr *length) {
@@ -190,6 +206,7 @@ int main(void) {
       cmocka_unit_test(a_loop_that_does_more_with_its_rows_stays_a_loop),
       cmocka_unit_test(what_waits_for_no_other_point_is_done_in_vectors),
       cmocka_unit_test(searches_take_a_lane_each),
+      cmocka_unit_test(a_function_of_short_sums_gets_lanes_of_its_own),
       cmocka_unit_test(a_filters_lanes_run_along_its_signal_with_no_tests),
       cmocka_unit_test(an_empty_tensor_may_have_very_many_rows),
   };

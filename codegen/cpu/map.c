@@ -6,6 +6,7 @@ enum {
   LIGHT_FOLD = 8,     // instructions; such a loop is bound by its state's latency, so it gets more
   HEAVY_BODY = 160,   // instructions; two vectors of such a body would not fit the registers
   LONGEST_BODY = 400, // instructions; LLVM would be slow on two vectors of more
+  SLOW_EPILOGUE = 24, // instructions
   MANY_TAPS = 16,     // steps of a fold
   LONG_ROW = 4096,    // elements; a longer row may have to be shared among threads
   LONGEST_SQUARE = 8, // lanes, of a square that is transposed in registers
@@ -252,9 +253,25 @@ static void map_stage(mapper *m, stage **s, int depth, int shallowest) {
   }
 }
 
+// Where the lanes run along a fold's short rows, its epilogue has none, and may take the longer.
+static bool has_slow_epilogue(stage *s) {
+  if (s->kind != STAGE_FOLD || s->monoid == OP_COUNT || !s->axes.n || !s->inner.n) return false;
+  const expr *last = s->axes.at[s->axes.n - 1];
+  int64_t cost = cost_in_loops(s, stage_values_of(s, s->stores.at[0].value));
+  return cost >= SLOW_EPILOGUE && last->limit->max >= LONGEST_SQUARE &&
+         stage_points(last->pool, &s->inner, s->inner.n)->max <= 4 * cost &&
+         choose_vector_axis(s) != last && !cpu_is_product(s);
+}
+
 static void map_kernel(mapper *m, kernel *k, int depth, int shallowest) {
   vec_each (s, k->stages) {
     stage_list parts = cpu_split_fold(m->plan, *s, depth);
+    if (has_slow_epilogue(*s)) {
+      const value *state = value_state(&m->plan->values, (*s)->states.at[0].next->dtype, 0);
+      vec_push(m->plan->arena, &parts, *s);
+      *s = plan_split_epilogue(m->plan, *s, state, (*s)->axes);
+      (*s)->purpose = "the fold's epilogue";
+    }
     vec_each (part, parts) {
       map_stage(m, part, depth, shallowest);
       plan_add_launch(m->plan, m->blocks[depth], *part);

@@ -25,6 +25,7 @@ XRT_MUST_USE xrt_error *cpu_overlap(plan *p);
 // Makes many stages that differ only in offsets and constants equal, so that they share their code.
 XRT_MUST_USE xrt_error *cpu_generalise(plan *p);
 
+bool cpu_is_product(stage *s);
 // If `*s` is a matrix product, replaces it with one in register tiles and returns true. `before`
 // receives the stages that must run first. Those that are products themselves are mapped, and the
 // rest are not yet. The stage lies in `loop_depth` loops, and `zeros` is its map.expects_zeros.

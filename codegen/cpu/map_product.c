@@ -55,6 +55,8 @@ static bool recognise(stage *s, product *out) {
   return out->rows.n || reads_only_constants(s, out->right);
 }
 
+bool cpu_is_product(stage *s) { return recognise(s, &(product){0}); }
+
 // Few columns leave most lanes idle, as an image's colours do when it is resized. If the left
 // factor serves several members of the batch, it is worth packing instead: one of its axes becomes
 // the last.

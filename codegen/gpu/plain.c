@@ -96,22 +96,8 @@ static stage *split_stage(plan *p, stage *s, const gpu_target *target) {
   xrt_dtype factors = product_narrow_factor(form.left)->dtype;
   if (stores_the_sum(s, factors) && s->stores.at[0].offset == offset) return NULL;
 
-  const value *sum = sum_as_used(p, s, factors);
-  tensor *sums = plan_add_tensor(p, (tensor){.dtype = sum->dtype,
-                                             .count = points_of(s, &order),
-                                             .loop_depth = s->stores.at[0].tensor->loop_depth});
-  table replaced = {.arena = p->arena};
-  table_put(&replaced, sum->id, value_load(&p->values, sums, offset, NULL));
-  stage map = *s;
-  map.kind = STAGE_MAP, map.monoid = OP_COUNT, map.inner.n = 0, map.states.n = 0;
-  stage *epilogue =
-      stage_rewrite(&p->values, &map, &(expr_substitution){{.arena = p->arena}}, replaced);
-  epilogue->nodes = (ir_nodes){0};
+  stage *epilogue = plan_split_epilogue(p, s, sum_as_used(p, s, factors), order);
   epilogue->purpose = "the product's epilogue";
-  s->stores.n = 1;
-  s->stores.at[0] = (stage_store){sums, offset, sum, NULL};
-  s->axes = order;
-  s->masks = (table){.arena = s->masks.arena};
   return epilogue;
 }
 

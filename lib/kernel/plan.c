@@ -24,6 +24,27 @@ void plan_add_launch(plan *p, plan_block *block, stage *s) {
   vec_push(p->arena, block, plan_launch(p, alone));
 }
 
+stage *plan_split_epilogue(plan *p, stage *fold, const value *result, ir_sizes order) {
+  expr_pool *exprs = &p->graph->exprs;
+  const expr *offset = stage_flat_index(exprs, &order);
+  tensor *results =
+      plan_add_tensor(p, (tensor){.dtype = result->dtype,
+                                  .count = stage_points(exprs, &order, order.n),
+                                  .loop_depth = fold->stores.at[0].tensor->loop_depth});
+  table replaced = {.arena = p->arena};
+  table_put(&replaced, result->id, value_load(&p->values, results, offset, NULL));
+  stage map = *fold;
+  map.kind = STAGE_MAP, map.monoid = OP_COUNT, map.inner.n = 0, map.states.n = 0;
+  map.nodes = (ir_nodes){0};
+  stage *epilogue =
+      stage_rewrite(&p->values, &map, &(expr_substitution){{.arena = p->arena}}, replaced);
+  fold->stores.n = 1;
+  fold->stores.at[0] = (stage_store){results, offset, result, NULL};
+  fold->axes = order;
+  fold->masks = (table){.arena = fold->masks.arena};
+  return epilogue;
+}
+
 static bool has_static_extents(const ir_sizes *axes) {
   for (int i = 0; i < axes->n; i++)
     if (!expr_is_constant(axes->at[i]->limit)) return false;

@@ -61,6 +61,9 @@ tensor *plan_add_tensor(plan *p, tensor prototype);
 plan_step plan_launch(plan *p, stage_list stages);
 // Appends the launch of one stage.
 void plan_add_launch(plan *p, plan_block *block, stage *s);
+// Leaves the fold to store `result` alone, with its axes in that order. Returns the map that then
+// makes its stores, which may depend on its states only through `result`.
+stage *plan_split_epilogue(plan *p, stage *fold, const value *result, ir_sizes order);
 // Whether the stage reads only fixed tensors and no symbol, and so could run in the setup.
 bool plan_can_prepare(const stage *s);
 // Moves such a stage to the setup. What it writes becomes fixed.
