@@ -200,10 +200,13 @@ static int count(const cJSON *object, const char *name) {
 }
 
 static void expect_plan(model *build, int kernels, int slots) {
-  cJSON *plan = model_explain(build, (xrt_compile_options){0}, 0);
-  assert_int_equal(count(plan, "kernels"), kernels);
-  assert_int_equal(count(plan, "slots"), slots);
-  cJSON_Delete(plan);
+  static const char *const TARGETS[] = {"avx512", "avx2", "neon"};
+  for (size_t t = 0; t < COUNT_OF(TARGETS); t++) {
+    cJSON *plan = model_explain(build, (xrt_compile_options){.target = TARGETS[t]}, 0);
+    assert_int_equal(count(plan, "kernels"), kernels);
+    assert_int_equal(count(plan, "slots"), slots);
+    cJSON_Delete(plan);
+  }
 }
 
 static bool plan_mentions(model *build, const char *words) {

@@ -219,6 +219,7 @@ static void move_before_rows(plan_block *block) {
   }
   for (size_t i = last; i > place; i--) block->at[i] = block->at[i - 1];
   block->at[place] = pack;
+  pack.kernel->stages.at[0]->map.is_read_whole = place < last;
 }
 
 // An operand that a loop does not change is packed before it, but never before a check or a branch.

@@ -54,7 +54,8 @@ typedef struct stage_mapping {
   int64_t major_grain, minor_grain, major_width, minor_width; // see program_range
   const expr *work;                                           // in cycles, roughly
   int64_t ample_rows;                                         // see program_kernel
-  bool keeps_rows; // it shares a kernel only if that has one row for each major iteration
+  bool keeps_rows;    // it shares a kernel only if that has one row for each major iteration
+  bool is_read_whole; // by stages that keep their rows, which therefore do not share its kernel
 
   const expr *vector; // the axis that lanes run along, or NULL
   int lanes;

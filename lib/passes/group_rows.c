@@ -157,6 +157,8 @@ static bool reads_from(const kernel *reader, const kernel *writer) {
 // Rows get coarser only for a stage that gains by it, which is one that reads the kernel's results.
 static bool absorb(grouper *g, kernel *k, const kernel *next) {
   if (k->stages.n + next->stages.n > MOST_STAGES) return false;
+  if (k->stages.at[k->stages.n - 1]->map.is_read_whole && next->stages.at[0]->map.keeps_rows)
+    return false;
   stage_list both = {0};
   vec_each (s, k->stages) vec_push(g->plan->arena, &both, *s);
   vec_each (s, next->stages) vec_push(g->plan->arena, &both, *s);
