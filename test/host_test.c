@@ -226,9 +226,8 @@ int madvise(void *start, size_t size, int advice) {
 static void a_child_has_queues_of_its_own_on_any_kernel(void **state) {
   xrt_executable *e = compile_layer(*state, (xrt_compile_options){0});
   assert_true(layer_is_right(*state, e, 100000) && works_in_the_background(*state, e));
-  pid_t child = fork();
+  pid_t child = fork_at_rest();
   if (!child) {
-    alarm(60);
     bool works = layer_is_right(*state, e, 100000) && works_in_the_background(*state, e);
     xrt_executable_release(e);
     xrt_client_release(*state);
@@ -254,7 +253,7 @@ static xrt_code emit_what_the_machine_lacks(void) {
 
 // In a child, as what LLVM was working on is never freed.
 static void a_fatal_error_in_llvm_is_an_error(void **state) {
-  pid_t child = fork();
+  pid_t child = fork_at_rest();
   if (!child) {
     xrt_code code = emit_what_the_machine_lacks();
     _exit(layer_is_right(*state, compile_layer(*state, (xrt_compile_options){0}), 5) ? (int)code
@@ -272,7 +271,7 @@ static rlim_t addresses_in_use(void) {
 }
 
 static xrt_code compile_within(rlim_t room, const char *source, size_t size) {
-  pid_t child = fork();
+  pid_t child = fork_at_rest();
   if (!child) {
     signal(SIGSEGV, SIG_DFL);
     rlim_t limit = addresses_in_use() + room;

@@ -259,7 +259,7 @@ ssize_t write(int file, const void *bytes, size_t size) {
 
 // The child is killed when it has written that much.
 static pid_t fork_doomed(size_t bytes) {
-  pid_t child = fork();
+  pid_t child = fork_at_rest();
   if (!child) bytes_until_death = bytes;
   return child;
 }
@@ -303,7 +303,7 @@ static void the_cache_serves_another_process_and_only_the_same_code(void **state
   assert_false(compile_sines(*state, 4, 2));
   assert_int_equal(list_files("").count, 0);
   setenv("XRT_CACHE_DIR", ".", true);
-  pid_t child = fork();
+  pid_t child = fork_at_rest();
   if (!child) _exit(compile_sines(*state, 4, 2));
   assert_int_equal(status_of(child), 0);
   assert_true(compile_sines(*state, 4, 2));
@@ -364,7 +364,7 @@ static void the_cache_keeps_to_its_size_and_drops_the_oldest(void **state) {
 
 static void a_limit_on_the_size_of_files_kills_no_host(void **state) {
   setenv("XRT_CACHE_DIR", ".", true);
-  pid_t child = fork();
+  pid_t child = fork_at_rest();
   if (!child) {
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){1000, 1000});
     compile_sines(*state, 4, 2);

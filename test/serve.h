@@ -3,6 +3,7 @@
 
 #include "test/public.h"
 
+#include <dirent.h>
 #include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -60,6 +61,50 @@ static inline void assert_variant(const xrt_executable *e, size_t index, int64_t
   assert_int_equal(v.least_batch, least);
   assert_int_equal(v.most_batch, most);
   assert_int_equal(v.calls, calls);
+}
+
+// How often the other threads have left a core, or -1 if one is not asleep. Counts XRT's own.
+static inline long switches_while_asleep(int *ours) {
+  long switches = 0;
+  bool asleep = true;
+  *ours = 0;
+  DIR *tasks = opendir("/proc/self/task");
+  assert_non_null(tasks);
+  for (const struct dirent *task; (task = readdir(tasks));) {
+    char path[300], status[8192] = "";
+    snprintf(path, sizeof path, "/proc/self/task/%s/status", task->d_name);
+    FILE *file = strtol(task->d_name, NULL, 10) == gettid() ? NULL : fopen(path, "r");
+    bool is_other = file && fread(status, 1, sizeof status - 1, file);
+    if (file) fclose(file);
+    if (!is_other) continue;
+    *ours += strstr(status, "Name:\txrt-") != NULL;
+    asleep &= strstr(status, "State:\tS") != NULL;
+    for (char *at = status; (at = strstr(at, "ctxt_switches:"));)
+      switches += strtol(strchr(at, ':') + 1, &at, 10);
+  }
+  closedir(tasks);
+  return asleep ? switches : -1;
+}
+
+// Waits until no other thread wakes for that many microseconds. Returns how many XRT has.
+static inline int await_sleep(useconds_t quiet) {
+  int ours;
+  for (long before = -1, after = -2, waited = 0; before < 0 || before != after; waited += quiet) {
+    assert_true(waited < 20000000);
+    before = switches_while_asleep(&ours);
+    usleep(quiet);
+    after = switches_while_asleep(&ours);
+  }
+  return ours;
+}
+
+// Unlike libc's, ASan's allocator stays locked in a child if another thread was in it, as any
+// thread is when it starts.
+static inline pid_t fork_at_rest(void) {
+  await_sleep(1000);
+  pid_t child = fork();
+  if (!child) alarm(120);
+  return child;
 }
 
 static inline int status_of(pid_t child) {

@@ -1,7 +1,7 @@
 // Variants, donation, calls in the background, stopping a call, and the client's limits.
 #include "test/serve.h"
 
-#include <dirent.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 
@@ -329,14 +329,21 @@ static void calls_in_the_background_run_in_order(void **state) {
   xrt_executable_release(blocker);
 }
 
+static int stop_when_posted(void *semaphore) { return sem_wait(semaphore) == 0; }
+
 static void the_child_of_a_fork_can_use_everything(void **state) {
   xrt_executable *e = compile_layer(*state, OPTIONS(.batch_sizes = "4"));
   xrt_executable *blocker = compile_text(*state, endless[1], NULL),
                  *quick = compile_text(*state, LOOP("1", "3"), NULL);
   assert_true(layer_is_right(*state, e, 100000)); // which starts the workers
   xrt_buffer *x = copy_floats(*state, SHAPE(1), FLOATS(1)), *never = NULL, *y = NULL;
-  xrt_event *running = start(blocker, x, &never);
-  pid_t child = fork();
+  sem_t stop;
+  sem_init(&stop, 0, 0);
+  xrt_event *running;
+  assert_ok(xrt_execute(blocker, &x, 1, &never, 1,
+                        HOW(.background = true, .done = &running, .should_stop = stop_when_posted,
+                            .context = &stop)));
+  pid_t child = fork_at_rest();
   if (child == 0) {
     bool ok = xrt_error_code(xrt_event_wait(running)) == XRT_UNAVAILABLE &&
               layer_is_right(*state, e, 100000) && layer_is_right(*state, e, 3) &&
@@ -346,7 +353,7 @@ static void the_child_of_a_fork_can_use_everything(void **state) {
     _exit(!ok);
   }
   assert_int_equal(status_of(child), 0);
-  xrt_event_cancel(running);
+  sem_post(&stop);
   assert_error(xrt_event_wait(running), XRT_CANCELLED, "cancelled");
   xrt_event_release(running);
   release_all((xrt_buffer *[]){x, never}, 2);
@@ -357,43 +364,12 @@ static void the_child_of_a_fork_can_use_everything(void **state) {
 
 // The client
 
-// How often XRT's threads have left a core, or -1 if one is not asleep.
-static long switches_while_asleep(int *threads) {
-  long switches = 0;
-  bool asleep = true;
-  *threads = 0;
-  DIR *tasks = opendir("/proc/self/task");
-  assert_non_null(tasks);
-  for (const struct dirent *task; (task = readdir(tasks));) {
-    char path[300], status[8192] = "";
-    snprintf(path, sizeof path, "/proc/self/task/%s/status", task->d_name);
-    FILE *file = fopen(path, "r");
-    bool is_ours =
-        file && fread(status, 1, sizeof status - 1, file) && strstr(status, "Name:\txrt-");
-    if (file) fclose(file);
-    if (!is_ours) continue;
-    ++*threads;
-    asleep &= strstr(status, "State:\tS") != NULL;
-    for (char *at = status; (at = strstr(at, "ctxt_switches:"));)
-      switches += strtol(strchr(at, ':') + 1, &at, 10);
-  }
-  closedir(tasks);
-  return asleep ? switches : -1;
-}
-
 static void an_idle_client_never_wakes(void **state) {
   xrt_executable *e = compile_layer(*state, OPTIONS(.hot_calls = 1));
   while (counters_of(e).variant_count == 1) assert_true(layer_is_right(*state, e, 100000));
   xrt_buffer *x = copy_floats(*state, SHAPE(0, 3), NULL), *y = NULL;
   xrt_event_release(start(e, x, &y));
-  int threads, tries = 0;
-  for (long before = -1, after = -2; before < 0 || before != after; tries++) {
-    assert_true(tries < 100);
-    before = switches_while_asleep(&threads);
-    usleep(200000);
-    after = switches_while_asleep(&threads);
-  }
-  assert_int_equal(threads, 3); // a worker, and one each for calls and compiles
+  assert_int_equal(await_sleep(200000), 3); // a worker, and one each for calls and compiles
   release_all((xrt_buffer *[]){x, y}, 2);
   xrt_executable_release(e);
 }
