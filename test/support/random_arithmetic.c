@@ -69,6 +69,7 @@ value combined(generator *g, ir_op op, value x, value y) {
   z.bound = op == OP_MUL ? x.bound * y.bound : x.bound + y.bound;
   z.error = op == OP_MUL ? x.error * (y.bound + y.error) + y.error * x.bound : x.error + y.error;
   if (may_fuse && !z.is_whole) z.error += epsilon(dtype) * z.bound;
+  if (x.error != 0 || y.error != 0) z.error += 1e-30; // times 0, an inexact value keeps its sign
   return rounded(z);
 }
 
