@@ -71,12 +71,14 @@ static inline long switches_while_asleep(int *ours) {
   DIR *tasks = opendir("/proc/self/task");
   assert_non_null(tasks);
   for (const struct dirent *task; (task = readdir(tasks));) {
-    char path[300], status[8192] = "";
-    snprintf(path, sizeof path, "/proc/self/task/%s/status", task->d_name);
-    FILE *file = strtol(task->d_name, NULL, 10) == gettid() ? NULL : fopen(path, "r");
-    bool is_other = file && fread(status, 1, sizeof status - 1, file);
+    long id = strtol(task->d_name, NULL, 10);
+    if (id == 0 || id == gettid()) continue;
+    char path[64], status[8192] = "";
+    snprintf(path, sizeof path, "/proc/self/task/%ld/status", id);
+    FILE *file = fopen(path, "r");
+    bool is_alive = file && fread(status, 1, sizeof status - 1, file);
     if (file) fclose(file);
-    if (!is_other) continue;
+    if (!is_alive) continue;
     *ours += strstr(status, "Name:\txrt-") != NULL;
     asleep &= strstr(status, "State:\tS") != NULL;
     for (char *at = status; (at = strstr(at, "ctxt_switches:"));)
