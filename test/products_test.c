@@ -93,25 +93,56 @@ static void ensemble(ir_builder *b, const expr *batch, const expr *length) {
 }
 
 // Bytes, with a scale for each column of each 64 rows.
-static void quantised_weights(ir_builder *b, const expr *batch, const expr *length) {
-  (void)length;
-  const ir_type *type = ir_tensor(b, XRT_I8, SIZES(4, 64, 533));
+static const ir_node *times_bytes(ir_builder *b, const ir_node *x, int64_t columns) {
+  int64_t groups = ir_dim(x, 1)->value / 64;
+  const ir_type *type = ir_tensor(b, XRT_I8, SIZES(groups, 64, columns));
   int8_t *bytes = arena_new(&b->graph->arena, int8_t, (size_t)type->count->value);
   for (int64_t i = 0; i < type->count->value; i++) bytes[i] = (int8_t)(model_noise(9, i) * 127);
   const ir_node *w = ir_convert(b, ir_constant(b, type, bytes), XRT_F32);
   w = ir_binary(b, OP_MUL, w,
-                ir_broadcast(b, model_weights(b, SIZES(4, 533)), &type->dims, AXES(0, 2)));
-  finish(b, product(b, rows_of(b, batch, 256), ir_reshape(b, w, SIZES(256, 533)), 0, XRT_F32));
+                ir_broadcast(b, model_weights(b, SIZES(groups, columns)), &type->dims, AXES(0, 2)));
+  return product(b, x, ir_reshape(b, w, SIZES(groups * 64, columns)), 0, XRT_F32);
+}
+
+static void quantised_weights(ir_builder *b, const expr *batch, const expr *length) {
+  (void)length;
+  finish(b, times_bytes(b, rows_of(b, batch, 256), 533));
+}
+
+static void long_quantised_weights(ir_builder *b, const expr *batch, const expr *length) {
+  (void)length;
+  finish(b, times_bytes(b, rows_of(b, batch, 4160), 21));
+}
+
+// Only a pack could make one axis of the two that are summed.
+static void crossed_weights(ir_builder *b, const expr *batch, const expr *length) {
+  (void)length;
+  const ir_node *x = sketch_input(b, XRT_F32, EXPRS(batch, ir_int(b, 3), ir_int(b, 1500)));
+  ir_dot_axes axes = {.lhs_contracted = AXES(1, 2), .rhs_contracted = AXES(1, 0)};
+  finish(b, ir_dot(b, x, sketch_input(b, XRT_F32, SIZES(1500, 3, 21)), axes, XRT_F32));
 }
 
 static void long_batched_and_quantised_weights_stream_too(void **state) {
   (void)state;
-  model *const builds[] = {long_weights, ensemble, quantised_weights};
+  model *const builds[] = {long_weights, ensemble, quantised_weights, long_quantised_weights,
+                           crossed_weights};
   for (size_t i = 0; i < COUNT_OF(builds); i++) {
     assert_int_equal(plan_mentions(builds[i], "\"product\""), 2);
     MODEL_CHECK(((model_case){builds[i], .tolerance = 4e-6}), {0}, {1}, {41});
     expect_same_bits(builds[i], 7, 50, 0);
   }
+}
+
+static void quantised_table(ir_builder *b, const expr *batch, const expr *length) {
+  (void)length;
+  const ir_node *rows = times_bytes(b, model_weights(b, SIZES(50, 320)), 300);
+  finish(b, product(b, rows_of(b, batch, 50), rows, 0, XRT_F32));
+}
+
+static void a_product_of_constants_decodes_its_weights_in_the_setup(void **state) {
+  (void)state;
+  assert_int_equal(plan_mentions(quantised_table, "\"stages\""), 1);
+  MODEL_CHECK(((model_case){quantised_table, .tolerance = 4e-6}), {3});
 }
 
 // The data picks one layer of a stack, out of range as often as not.
@@ -557,6 +588,7 @@ int main(void) {
       cmocka_unit_test(few_rows_stream_their_weights_and_get_the_same_bits),
       cmocka_unit_test(transposed_weights_are_not_packed),
       cmocka_unit_test(long_batched_and_quantised_weights_stream_too),
+      cmocka_unit_test(a_product_of_constants_decodes_its_weights_in_the_setup),
       cmocka_unit_test(a_layer_of_a_stack_is_read_where_it_lies),
       cmocka_unit_test(few_columns_trade_places_with_the_rows),
       cmocka_unit_test(unpacked_weights_may_be_either_operand),

@@ -227,10 +227,11 @@ static void place_packing(mapper *m, stage *pack, const stage *product, int dept
   const expr *when = pack->map.when;
   map_loops(pack, m->target);
   pack->map.when = when;
-  if (plan_can_prepare(pack)) {
-    if (m->in_setup) plan_prepare(m->plan, pack);
-    if (m->in_setup || setup_admit(m->plan, (stage_list){&pack, 1, 1})) return;
+  if (m->in_setup) {
+    plan_prepare(m->plan, pack);
+    return;
   }
+  if (plan_can_prepare(pack) && setup_admit(m->plan, (stage_list){&pack, 1, 1})) return;
   int needed = shallowest;
   access_list accesses = stage_accesses(pack);
   vec_each (a, accesses) needed = (int)max_i64(needed, a->tensor->loop_depth);

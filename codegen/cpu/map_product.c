@@ -212,6 +212,7 @@ typedef struct layout {
   const expr *panel, *row;
   ir_sizes panels;     // the batch, and the panel
   double packed_bytes; // of one member of the batch; a guess
+  bool may_stream;     // at some sizes, so the panels must take a long sum in the same blocks
   expr_substitution flat;
 } layout;
 
@@ -334,7 +335,8 @@ static stage *map_by_panels(plan *p, stage *s, const product *pr, layout *l, sta
                     : make_packing(p, s, pr, stored, l->panel, l->lanes);
   if (pack) pack->stays_in_call = is_packed_at_each_call(s, pr, l);
   s = read_by_panels(p, s, pr, stored, pack, expr_scale(l->panel, l->lanes));
-  s = merge_inner_axes(p, s); // the factor's own layout no longer stands in the way
+  stage *merged = merge_inner_axes(p, s); // the factor's own layout no longer stands in the way
+  if (!l->may_stream || !axis_to_block(merged)) s = merged;
   if (pack && plan_can_prepare(pack)) {
     s = by_constant_panels(p, s, pr, l, pack->stores.at[0].tensor);
   } else if (prefers_rows(s, pr, l->row->limit, l->packed_bytes)) {
@@ -351,6 +353,7 @@ static stage *map_by_panels(plan *p, stage *s, const product *pr, layout *l, sta
 // Both ways are compiled, and the number of rows picks one at the call.
 static stage *map_either_way(plan *p, stage *s, const product *pr, layout *l, stage_list *before) {
   const expr *spare = expr_sub(expr_constant(l->row->pool, FEW_ROWS), l->row->limit);
+  l->may_stream = true;
   if (spare->max < 0) return map_by_panels(p, s, pr, l, before);
   stage *streaming = by_columns(p, s, pr, l, PRODUCT_BY_STREAMING);
   if (spare->min >= 0) return streaming;

@@ -196,9 +196,9 @@ static void add_dots(body *b, const patch *p, const fetcher *ahead, range steps,
   cg *g = b->g;
   int tall = dot_rows(p), lanes = p->target->vector_bytes / (int)sizeof(float);
   cg_variable dots[MOST_DOT_ROWS][DOT_COLUMNS];
-  for (int i = 0; i < tall * DOT_COLUMNS; i++)
-    dots[i / DOT_COLUMNS][i % DOT_COLUMNS] =
-        cg_declare(g, cg_splat(g, cg_float(g, XRT_F32, 0), lanes));
+  for (int i = 0; i < tall; i++)
+    for (int j = 0; j < DOT_COLUMNS; j++)
+      dots[i][j] = cg_declare(g, cg_splat(g, cg_float(g, XRT_F32, 0), lanes));
   cg_value left[MOST_DOT_ROWS];
   cg_loop each = cg_for(g, steps.begin, steps.end, cg_i64(g, lanes));
   b = body_at(b, p->step, each.i);
