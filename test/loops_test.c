@@ -63,6 +63,23 @@ static void read_again(ir_builder *b, const expr *batch, const expr *length) {
   recurrence(b, batch, length, READ_AGAIN);
 }
 
+// The counter has 64 bits, and its limit has been through 32.
+static void wide_counter(ir_builder *b, const expr *batch, const expr *length) {
+  sketch_input(b, XRT_F32, EXPRS(length));
+  const ir_node *rows = sketch_input(b, XRT_F32, EXPRS(ir_int(b, 150), batch));
+  const ir_node *inits[] = {sketch_number(b, XRT_I64, 0), rows}, *in[2];
+  ir_open(b);
+  for (int i = 0; i < 2; i++) in[i] = ir_parameter(b, inits[i]->type);
+  const ir_node *limit = ir_convert(b, i32(b, length), XRT_I64);
+  const ir_region *test = sketch_close(b, ir_binary(b, OP_LT, in[0], limit));
+  ir_open(b);
+  for (int i = 0; i < 2; i++) in[i] = ir_parameter(b, inits[i]->type);
+  const ir_node *x = ir_gather(b, rows, in, AXES(0), EXPRS(ir_int(b, 1), batch));
+  const ir_node *next[] = {ir_binary(b, OP_ADD, in[0], sketch_number(b, XRT_I64, 1)),
+                           ir_update_slice(b, in[1], ir_unary(b, OP_SIN, x), in, AXES(0))};
+  sketch_finish(b, NODES(ir_get(b, ir_while(b, inits, 2, test, ir_close(b, next, 2)), 1)), 1);
+}
+
 static void check_recurrence(model *build) {
   MODEL_CHECK(((model_case){build, .tolerance = 1e-5}), {0, 3}, {3, 0}, {1, 1}, {1, 150}, {19, 70},
               {5, 160}, {1100, 9});
@@ -70,7 +87,7 @@ static void check_recurrence(model *build) {
 
 static void a_loop_that_collects_rows_is_a_scan(void **state) {
   (void)state;
-  model *const builds[] = {forward, backward};
+  model *const builds[] = {forward, backward, wide_counter};
   for (size_t i = 0; i < COUNT_OF(builds); i++) {
     assert_false(plan_has(builds[i], 0, "\"loop\""));
     check_recurrence(builds[i]);

@@ -49,6 +49,8 @@ static const expr *wrapped(const expr *size) {
 
 // The size that an integer scalar holds, or NULL.
 static const expr *size_in(const ir_node *n) {
+  if (n->op == OP_CONVERT && ir_dtype(n) == XRT_I64 && ir_dtype(n->in[0]) == XRT_I32)
+    n = n->in[0]; // JAX widens its 32-bit sizes when x64 is on
   if (n->op == OP_CONVERT && ir_dtype(n) == XRT_I32 && n->in[0]->op == OP_SIZE)
     return wrapped(n->in[0]->attr->value.at[0]);
   if (n->op == OP_SIZE) return n->attr->value.at[0];
